@@ -1,0 +1,91 @@
+import contextlib
+import os
+
+import pytest
+
+from tests.support import probe
+from tests.support.process import MissingProgram
+from tests.support.redis_server import RedisServer
+
+# A server is a context manager whose `new_url()` gives an empty database or virtual host.
+STORES = {"redis": RedisServer}
+BROKERS = {"redis": RedisServer}
+
+QUICK_DIRECTORIES = ("tests/unit/", "tests/engine/")
+
+_open_clusters = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=STORES, default="redis", help="the store under real workers")
+    parser.addoption("--broker", choices=BROKERS, default="redis", help="the broker under real workers")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK_DIRECTORIES):
+            item.add_marker("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    if call.excinfo and call.excinfo.errisinstance(MissingProgram) and os.environ.get("CI") != "true":
+        reason = str(call.excinfo.value)
+        call.excinfo = pytest.CallInfo.from_call(lambda: pytest.skip(reason), call.when).excinfo
+    report = yield
+    if report.failed:
+        for cluster in _open_clusters:
+            report.sections += [(process.name, process.logs()[-6000:]) for process in cluster.processes]
+    return report
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    """A Redis for whatever needs one, whichever the store and the broker. Take a `new_url()` from it."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def store_server(request):
+    with STORES[request.config.getoption("store")]() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def broker_server(request):
+    with BROKERS[request.config.getoption("broker")]() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def probe_server(redis_server):
+    """Make `Probe` work, here and in every subprocess."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(probe.URL_VARIABLE, redis_server.new_url())
+        yield
+
+
+@pytest.fixture(scope="session")
+def open_cluster(broker_server, store_server, probe_server):
+    """`with open_cluster(steps=[...], **settings) as cluster`, on the chosen broker and store by default."""
+    from tests.support.cluster import Cluster
+
+    @contextlib.contextmanager
+    def open_cluster(broker=broker_server, store=store_server, **options):
+        with Cluster(broker, store, **options) as cluster:
+            _open_clusters.append(cluster)
+            try:
+                yield cluster
+            finally:
+                _open_clusters.remove(cluster)
+
+    return open_cluster
+
+
+@pytest.fixture
+def new_cluster(open_cluster):
+    """Like `open_cluster`, but a plain call, and closed after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(open_cluster(**options))
