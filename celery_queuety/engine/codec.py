@@ -1,0 +1,199 @@
+"""Users' values to JSON and back: equal on return, or refused with the path to the value.
+
+The markers are kombu's, so its registered types work. What plain JSON would alter gets a marker of ours.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from math import isfinite
+from typing import Any
+
+import msgspec
+from kombu.utils import json as kombu_json
+
+from celery_queuety.errors import InvalidState
+
+MAX_DEPTH = 100
+
+Delta = dict[str, bytes]
+"""Top-level keys, spelled by `encode_key`, with their encoded values."""
+
+_to_json = msgspec.json.Encoder().encode
+_from_json = msgspec.json.Decoder().decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_reduce = kombu_json.JSONEncoder().default
+_INT64 = 2**63
+_REVIVERS: dict[str, Callable[[Any], Any]] = {
+    "queuety.dict": dict,
+    "queuety.float": float,
+    "queuety.int": lambda digits: int(digits, 16),
+    "queuety.str": json.loads,
+}
+
+
+class _Refused(Exception):
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.path: list[object] = []
+
+
+def encode(value: Any, path: str) -> bytes:
+    """`path` names the value in an error."""
+    try:
+        return _to_json(_plain(value, 1))
+    except _Refused as refused:
+        raise _explain(refused, path) from None
+
+
+def encode_dict(mapping: Any, path: str) -> Delta:
+    if not isinstance(mapping, dict):
+        raise InvalidState(f"The {path} must be a dict, not {type(mapping).__name__}.")
+    delta = {}
+    for key, value in mapping.items():
+        try:
+            delta[encode_key(key)] = _to_json(_plain(value, 2))
+        except _Refused as refused:
+            refused.path.append(key)
+            raise _explain(refused, path) from None
+    return delta
+
+
+def decode(raw: bytes) -> Any:
+    if b'"__type__"' in raw:
+        return json.loads(raw, object_hook=_revive)
+    return _from_json(raw)
+
+
+def encode_key(key: Any) -> str:
+    if type(key) is str and key.isascii() and key[:1] != "~":
+        return key
+    plain = _plain_key(key)
+    return plain if type(plain) is str and plain[:1] != "~" else "~" + _to_json(plain).decode()
+
+
+def decode_key(spelled: str) -> Any:
+    return decode(spelled[1:].encode()) if spelled[:1] == "~" else spelled
+
+
+def join(delta: Delta) -> str:
+    return _to_json({key: msgspec.Raw(raw) for key, raw in delta.items()}).decode()
+
+
+def split(text: str) -> Delta:
+    return {key: bytes(raw) for key, raw in _split_object(text).items()}
+
+
+@lru_cache(maxsize=4)
+def split_list(raw: bytes) -> list[msgspec.Raw]:
+    """Cached, so that the items of one list don't each parse all of it."""
+    return _split_array(raw)
+
+
+def as_dict_value(delta: Delta) -> bytes:
+    """The keys of a state as one nested value."""
+    return encode({decode_key(key): decode(raw) for key, raw in delta.items()}, "result")
+
+
+def _plain(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else _plain_text(value)
+    if kind is int:
+        return value if -_INT64 <= value < _INT64 else _marked("queuety.int", hex(value))
+    if value is None or kind is bool:
+        return value
+    if kind is float:
+        return value if isfinite(value) else _marked("queuety.float", repr(value))
+    if depth > MAX_DEPTH:
+        raise _Refused(f"is nested more than {MAX_DEPTH} levels deep, or contains itself")
+    if isinstance(value, dict):
+        return _plain_dict(value, depth + 1)
+    if isinstance(value, list | tuple):
+        return _plain_list(value, depth + 1)
+    return _plain_object(value, depth)
+
+
+def _plain_dict(mapping: dict[Any, Any], depth: int) -> Any:
+    plain = {}
+    needs_pairs = "__type__" in mapping
+    for key, value in mapping.items():
+        try:
+            if type(key) is not str or not key.isascii():
+                needs_pairs |= type(_plain_key(key)) is not str
+            plain[key] = _plain(value, depth)
+        except _Refused as refused:
+            refused.path.append(key)
+            raise
+    if needs_pairs:
+        return _marked("queuety.dict", [(_plain_key(key), value) for key, value in plain.items()])
+    return {str.__str__(k): v for k, v in plain.items()} if set(map(type, plain)) - {str} else plain
+
+
+def _plain_list(values: list[Any] | tuple[Any, ...], depth: int) -> list[Any]:
+    plain: list[Any] = []
+    try:
+        for value in values:
+            plain.append(_plain(value, depth))
+    except _Refused as refused:
+        refused.path.append(len(plain))
+        raise
+    return plain
+
+
+def _plain_key(key: Any) -> Any:
+    if not isinstance(key, str | int):
+        raise _Refused(f"has a key of type {type(key).__name__}; keys must be strings or integers")
+    return _plain(key, 1)
+
+
+def _plain_text(text: str) -> Any:
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # a lone surrogate, as in an undecodable file name
+        return _marked("queuety.str", json.dumps(text))
+    return text
+
+
+def _plain_object(value: Any, depth: int) -> Any:
+    for base, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+        if isinstance(value, base):
+            return _plain(exact(value), depth)  # type: ignore[arg-type]
+    try:
+        reduced = _reduce(value)
+    except Exception as error:
+        raise _Refused(
+            f"is of type {type(value).__name__}, which can't be stored as JSON. Convert it, or register "
+            "its type with kombu.utils.json.register_type"
+        ) from error
+    if isinstance(reduced, dict) and reduced.keys() == {"__type__", "__value__"}:
+        return _marked(reduced["__type__"], _plain(reduced["__value__"], depth + 1))
+    return _plain(reduced, depth + 1)
+
+
+def _marked(marker: str, value: Any) -> dict[str, Any]:
+    return {"__type__": marker, "__value__": value}
+
+
+def _revive(mapping: dict[str, Any]) -> Any:
+    if "__type__" not in mapping:
+        return mapping
+    marker = mapping["__type__"]
+    if reviver := _REVIVERS.get(marker):
+        return reviver(mapping["__value__"])
+    try:
+        return kombu_json.object_hook(mapping)
+    except Exception as error:
+        # The cause is left out because kombu's message holds the value.
+        raise InvalidState(
+            f"The state holds a value of type {marker!r} that this process can't decode "
+            f"({type(error).__name__}). Call register_type for it here too."
+        ) from None
+
+
+def _explain(refused: _Refused, path: str) -> InvalidState:
+    steps = [f"[{part!r:.80}]" for part in reversed(refused.path)]
+    return InvalidState(f"{path}{''.join(steps[:12])}{'...' * (len(steps) > 12)} {refused.reason}.")

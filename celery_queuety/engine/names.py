@@ -1,0 +1,94 @@
+"""The name of every record and index in the store."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from urllib.parse import quote
+
+
+@lru_cache(maxsize=1024)
+def escaped(text: str) -> str:
+    """Users' text as part of a name: no separator, space or NUL."""
+    return quote(text, safe="")
+
+
+# Records
+
+
+def run(run_id: str) -> str:
+    """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `correction` and the list `undo`."""
+    return "run:" + run_id
+
+
+def jobs(run_id: str) -> str:
+    """A `Job` under each job's key, a `Visit` under `@<stage>`, and the marker `@`."""
+    return "jobs:" + run_id
+
+
+def history(run_id: str) -> str:
+    """A `PastAttempt` under `<job key>/<n>`, and each group's order of completion under `<visit>`."""
+    return "history:" + run_id
+
+
+def results(run_id: str, visit: int) -> str:
+    """What the jobs of the open group have returned, until the merge."""
+    return f"results:{run_id}:{visit}"
+
+
+def plan(digest: str) -> str:
+    """`plan`, and `live`, which is cleared while the plan is being collected."""
+    return "plan:" + digest
+
+
+def idempotency(key: str) -> str:
+    """A run id under each escaped workflow name."""
+    return "key:" + escaped(key)
+
+
+WORKERS = "workers"
+"""A `Report` under each worker's id."""
+PATROL = "patrol"
+"""`next`, the time of the next look for lost jobs, and the last look's `suspects`."""
+
+# Indexes
+
+TIMERS = "timers"
+RUNNING = "running"
+"""Attempts that a worker holds, by start."""
+QUEUES = "queues"
+"""Queues that jobs were sent to."""
+PLANS = "plans"
+"""`<escaped workflow name> <digest>` for each stored plan."""
+IDS = "ids"
+"""Run ids, scored by their first digits."""
+
+
+def queued(queue: str) -> str:
+    """Jobs whose message is out, by when it was sent."""
+    return "queued:" + escaped(queue)
+
+
+def slots(queue: str) -> str:
+    """The queue's workers, scored by how many messages each takes at once."""
+    return "slots:" + escaped(queue)
+
+
+def runs(status: str, workflow: str | None = None) -> str:
+    """Runs that are no one's child, by creation."""
+    return "runs:" + status if workflow is None else "runs:" + status + ":" + escaped(workflow)
+
+
+def ended(status: str) -> str:
+    """Runs that are no one's child, by when they ended."""
+    return "ended:" + status
+
+
+def runs_of_plan(digest: str) -> str:
+    return "plan-runs:" + digest
+
+
+ID_DIGITS = 13  # as many hex digits as a double holds exactly
+
+
+def id_score(start_of_id: str, filler: str = "0") -> int:
+    return int(start_of_id.replace("-", "")[:ID_DIGITS].ljust(ID_DIGITS, filler), 16)

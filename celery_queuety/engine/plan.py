@@ -1,0 +1,93 @@
+"""A workflow as plain data."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+
+class StepRef(Struct, frozen=True, omit_defaults=True):
+    name: str
+    options: dict[str, Any] = {}
+    by_name: bool = False
+    """Only workers may know this step, and the options that their code declares."""
+    wraps: str = ""
+    """The existing task that the step calls."""
+    compensate: StepRef | None = None
+    workflow: Plan | None = None
+
+
+MERGE = StepRef("queuety.merge")
+
+
+class Stage(Struct, frozen=True, omit_defaults=True):
+    kind: Literal["then", "parallel", "for_each", "sleep", "sleep_until", "wait_for_signal"]
+    steps: tuple[StepRef, ...] = ()
+    key: str = ""
+    """The state key of `for_each` and `sleep_until`, or the signal's name."""
+    seconds: float | None = None
+    """The sleep, or the signal's timeout."""
+    result_key: str | None = None
+    item_key: str | None = None
+    concurrency: int | None = None
+    on_timeout: str | None = None
+    label: str | None = None
+    when: str | None = None
+    unless: str | None = None
+
+
+class Plan(Struct, frozen=True, omit_defaults=True, dict=True):
+    name: str
+    stages: tuple[Stage, ...]
+    defaults: dict[str, Any] = {}
+    on_failure: tuple[StepRef, ...] = ()
+    on_cancel: tuple[StepRef, ...] = ()
+    compensate_on_failure: bool = False
+    deadline: float | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return msgspec.json.encode(self, order="deterministic").decode()
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()[:32]
+
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        return {stage.label: index for index, stage in enumerate(self.stages) if stage.label}
+
+    @cached_property
+    def children(self) -> list[Plan]:
+        return [step.workflow for stage in self.stages for step in stage.steps if step.workflow]
+
+    @cached_property
+    def may_undo(self) -> bool:
+        return any(step.compensate or step.by_name for stage in self.all_stages() for step in stage.steps)
+
+    def all_stages(self) -> Iterator[Stage]:
+        """Those of its children too."""
+        yield from self.stages
+        for child in self.children:
+            yield from child.all_stages()
+
+    def all_steps(self) -> Iterator[tuple[Plan, StepRef]]:
+        """Every step that a worker may be asked to run, with the plan that holds it."""
+        for step in (*(s for stage in self.stages for s in stage.steps), *self.on_failure, *self.on_cancel):
+            if step.workflow:
+                yield from step.workflow.all_steps()
+            else:
+                yield self, step
+            if step.compensate:
+                yield self, step.compensate
+
+
+def first_step(stage: Stage) -> StepRef:
+    """The step on whose queue a group's merge travels."""
+    step = stage.steps[0]
+    return next((inner for _, inner in step.workflow.all_steps()), MERGE) if step.workflow else step

@@ -1,0 +1,114 @@
+"""Every error that the package defines."""
+
+from __future__ import annotations
+
+import builtins
+import difflib
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from celery import exceptions as celery_errors
+
+
+class QueuetyError(Exception):
+    """The root of this package's errors."""
+
+
+class ConfigurationError(QueuetyError):
+    """A `queuety_*` setting is wrong, or there is no usable store."""
+
+
+class DefinitionError(QueuetyError, TypeError, ValueError):
+    """A step, a workflow or a call's arguments are wrong."""
+
+
+class InvalidState(QueuetyError, TypeError, ValueError):
+    """A state or a result is not a dict, can't be stored, or is too large."""
+
+
+class StoreUnavailable(QueuetyError, ConnectionError):
+    """The store did not answer, or refused to."""
+
+
+class StoreFormatError(QueuetyError):
+    """The stored data was written by a newer release."""
+
+
+class DataLost(QueuetyError):
+    """Part of a run's data is missing from the store."""
+
+    def __init__(self, run_id: str, part: str) -> None:
+        super().__init__(run_id, part)
+        self.run_id = run_id
+
+    def __str__(self) -> str:
+        return (
+            f"Run {self.run_id} has lost its {self.args[1]} from the store and cannot go on. "
+            "Check that the store evicts no keys, and dispatch the workflow again."
+        )
+
+
+class WorkflowNotFound(QueuetyError, LookupError):
+    """No run has this id, or no workflow is registered under this name."""
+
+
+class WorkflowStateError(QueuetyError):
+    """The call does not apply to the run as it is now."""
+
+
+class WorkflowFailed(QueuetyError):
+    """The run failed. `step` is None when no step was at fault, as with a missed deadline."""
+
+    def __init__(self, run_id: str, step: str | None, error: str, traceback: str) -> None:
+        super().__init__(run_id, step, error, traceback)
+        self.run_id, self.step, self.error, self.traceback = run_id, step, error, traceback
+
+    def __str__(self) -> str:
+        place = f" at step {self.step}" if self.step else ""
+        remote = f"\n\nOn the worker:\n{self.traceback}" if self.traceback else ""
+        return f"Run {self.run_id} failed{place}: {self.error}{remote}"
+
+
+class WorkflowCancelled(QueuetyError):
+    """The run was cancelled."""
+
+
+class WorkflowTimeout(QueuetyError, builtins.TimeoutError, celery_errors.TimeoutError):  # type: ignore[misc]
+    """The run had not ended when the wait did. The run goes on."""
+
+
+class PermanentError(QueuetyError):
+    """Raise it in a step to bury the job at once."""
+
+
+class RetryAfter(QueuetyError):
+    """Raise it in a step to use one attempt and choose the wait before the next."""
+
+    def __init__(self, seconds: float | timedelta) -> None:
+        self.seconds = as_seconds(seconds, "RetryAfter's wait")
+        super().__init__(self.seconds)
+
+    def __str__(self) -> str:
+        return f"retry in {self.seconds:g} s"
+
+
+CENTURY = 100 * 365 * 86400
+
+
+def as_seconds(duration: Any, what: str) -> float:
+    """Check a duration that a user gave."""
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= CENTURY:
+        raise DefinitionError(
+            f"{what} must be a number of seconds or a timedelta, from 0 to 100 years, not {duration!r}."
+        )
+    return float(seconds)
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """The sentence that follows the report of an unknown name."""
+    choices = sorted(choices)
+    if nearest := difflib.get_close_matches(str(wrong), choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Known: {', '.join(choices[:20])}." if choices else "There are none."

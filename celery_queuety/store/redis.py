@@ -1,0 +1,142 @@
+"""The store on Redis or Valkey. Every call is one run of `redis.lua`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any, TypeVar
+
+import redis
+from kombu.exceptions import OperationalError
+from msgspec import msgpack
+
+from celery_queuety.engine.storage import Cells, Change, Outcome, Span, Wanted
+from celery_queuety.errors import StoreUnavailable
+
+T = TypeVar("T")
+
+_SCRIPT = files(__package__).joinpath("redis.lua").read_bytes()
+_SCRIPT_SHA = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest().encode()
+_pack = msgpack.Encoder().encode
+_OUTCOME = msgpack.Decoder(tuple[float, Outcome])
+_PAGE = msgpack.Decoder(tuple[float, tuple[str, list[str]]])
+_MEMBERS = msgpack.Decoder(tuple[float, list[list[str]]])
+_COUNTS = msgpack.Decoder(tuple[float, list[int]])
+_CONNECTION_ERRORS = (redis.RedisError, OperationalError, OSError)
+_CLOCK_TRUSTED_FOR = 60
+
+
+class RedisStore:
+    def __init__(self, open_pool: Callable[[], Any], prefix: str, location: str) -> None:
+        """`open_pool` returns a redis-py pool. It is first called when the store is first used."""
+        self.location = location
+        self._open_pool = open_pool
+        self._prefix = f"{prefix}:".encode()
+        self._pool: Any = None
+        # The client's own call path costs more than the script does, so connections are used directly.
+        self._idle: list[Any] = []
+        self._pid = os.getpid()
+        self._clock = (0.0, -float("inf"))
+
+    def now(self) -> float:
+        if time.monotonic() - self._clock[1] > _CLOCK_TRUSTED_FOR:
+            self.count([])
+        store_time, read_at = self._clock
+        return store_time + (time.monotonic() - read_at)
+
+    def apply(self, change: Change) -> Outcome:
+        return self._run(b"apply", change, _OUTCOME)
+
+    def read(self, wanted: Wanted) -> Cells:
+        return self.apply(Change(reads=wanted)).values
+
+    def scan(self, record: str) -> dict[str, str]:
+        fields: dict[str, str] = {}
+        cursor = "0"
+        while True:
+            cursor, page = self._run(b"scan", (record, cursor), _PAGE)
+            fields.update(zip(page[::2], page[1::2], strict=True))
+            if cursor == "0":
+                return fields
+
+    def members(self, spans: Sequence[Span]) -> list[list[tuple[str, float]]]:
+        pages = self._run(b"members", spans, _MEMBERS)
+        return [list(zip(page[::2], map(float, page[1::2]), strict=True)) for page in pages]
+
+    def count(self, spans: Sequence[Span]) -> list[int]:
+        return self._run(b"count", spans, _COUNTS)
+
+    def listen(self, wake: Callable[[str | None], None], wanted: Callable[[], bool]) -> None:
+        with self._client() as client, client.pubsub() as subscription:
+            subscription.subscribe(self._prefix + b"notices")
+            while wanted():
+                if message := subscription.get_message(timeout=1):
+                    wake(os.fsdecode(message["data"]) if message["type"] == "message" else None)
+
+    def risks(self) -> list[str]:
+        # INFO, unlike CONFIG, is allowed on hosted Redis.
+        with self._client() as client:
+            info = client.info()
+        risks = []
+        if info.get("maxmemory_policy", "").startswith("allkeys"):
+            risks.append(
+                f"This Redis may evict keys, and so delete runs: its maxmemory-policy is "
+                f"{info['maxmemory_policy']}. Set it to noeviction."
+            )
+        if not info.get("aof_enabled", True):
+            risks.append(
+                "This Redis keeps no append-only file, so a crash loses what changed since its last "
+                "snapshot. Set appendonly to yes."
+            )
+        return risks
+
+    def _run(self, operation: bytes, argument: object, reply: msgpack.Decoder[tuple[float, T]]) -> T:
+        payload = _pack(argument)
+        try:
+            connection = self._connection()
+            try:
+                packed = self._evaluate(connection, operation, payload)
+            except BaseException:
+                connection.disconnect()  # its reply may still be on the way
+                raise
+        except _CONNECTION_ERRORS as error:
+            self._idle = []  # what broke one has most likely broken them all
+            raise self._unavailable(error) from None
+        self._idle.append(connection)
+        store_time, value = reply.decode(packed)
+        self._clock = (store_time, time.monotonic())
+        return value
+
+    def _evaluate(self, connection: Any, operation: bytes, payload: bytes) -> Any:
+        try:
+            connection.send_command(b"EVALSHA", _SCRIPT_SHA, b"0", self._prefix, operation, payload)
+            return connection.read_response(disable_decoding=True)
+        except redis.exceptions.NoScriptError:
+            connection.send_command(b"EVAL", _SCRIPT, b"0", self._prefix, operation, payload)
+            return connection.read_response(disable_decoding=True)
+
+    def _connection(self) -> Any:
+        if self._pid != os.getpid():
+            self._pool, self._idle, self._pid = None, [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._opened_pool().make_connection()
+
+    def _opened_pool(self) -> Any:
+        self._pool = self._pool or self._open_pool()
+        return self._pool
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        try:
+            yield redis.Redis(connection_pool=self._opened_pool())
+        except _CONNECTION_ERRORS as error:
+            raise self._unavailable(error) from None
+
+    def _unavailable(self, error: Exception) -> StoreUnavailable:
+        return StoreUnavailable(f"The store at {self.location} is unavailable: {error}")
