@@ -1,0 +1,81 @@
+"""Durable, resumable workflows with shared state for Celery."""
+
+from celery_queuety import signals
+from celery_queuety.client.finding import Page
+from celery_queuety.client.queuety import Queuety
+from celery_queuety.client.run import Run
+from celery_queuety.client.workflow import Workflow
+from celery_queuety.definition.steps import Step, StepDefinition, step
+from celery_queuety.engine.outcomes import Finish, Goto
+from celery_queuety.engine.records import JobStatus, RunStatus
+from celery_queuety.engine.views import (
+    AttemptInfo,
+    ErrorInfo,
+    History,
+    JobInfo,
+    Progress,
+    RunInfo,
+    RunSummary,
+    StageInfo,
+    WriteInfo,
+)
+from celery_queuety.errors import (
+    ConfigurationError,
+    DataLost,
+    DefinitionError,
+    InvalidState,
+    PermanentError,
+    QueuetyError,
+    RetryAfter,
+    StoreFormatError,
+    StoreUnavailable,
+    WorkflowCancelled,
+    WorkflowFailed,
+    WorkflowNotFound,
+    WorkflowStateError,
+    WorkflowTimeout,
+)
+from celery_queuety.runtime.context import StepContext, current_step
+from celery_queuety.tasks import dispatch_workflow, retry_workflow
+
+__all__ = [
+    "AttemptInfo",
+    "ConfigurationError",
+    "DataLost",
+    "DefinitionError",
+    "ErrorInfo",
+    "Finish",
+    "Goto",
+    "History",
+    "InvalidState",
+    "JobInfo",
+    "JobStatus",
+    "Page",
+    "PermanentError",
+    "Progress",
+    "Queuety",
+    "QueuetyError",
+    "RetryAfter",
+    "Run",
+    "RunInfo",
+    "RunStatus",
+    "RunSummary",
+    "StageInfo",
+    "Step",
+    "StepContext",
+    "StepDefinition",
+    "StoreFormatError",
+    "StoreUnavailable",
+    "Workflow",
+    "WorkflowCancelled",
+    "WorkflowFailed",
+    "WorkflowNotFound",
+    "WorkflowStateError",
+    "WorkflowTimeout",
+    "WriteInfo",
+    "current_step",
+    "dispatch_workflow",
+    "retry_workflow",
+    "signals",
+    "step",
+]

@@ -25,7 +25,7 @@ _to_json = msgspec.json.Encoder().encode
 _from_json = msgspec.json.Decoder().decode
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_reduce = kombu_json.JSONEncoder().default
+_reduce: Callable[[Any], Any] = kombu_json.JSONEncoder().default
 _INT64 = 2**63
 _REVIVERS: dict[str, Callable[[Any], Any]] = {
     "queuety.dict": dict,
@@ -123,14 +123,18 @@ def _plain_dict(mapping: dict[Any, Any], depth: int) -> Any:
     for key, value in mapping.items():
         try:
             if type(key) is not str or not key.isascii():
-                needs_pairs |= type(_plain_key(key)) is not str
+                plain_key = _plain_key(key)
+                if type(plain_key) is str:
+                    key = plain_key
+                else:
+                    needs_pairs = True
             plain[key] = _plain(value, depth)
         except _Refused as refused:
             refused.path.append(key)
             raise
     if needs_pairs:
         return _marked("queuety.dict", [(_plain_key(key), value) for key, value in plain.items()])
-    return {str.__str__(k): v for k, v in plain.items()} if set(map(type, plain)) - {str} else plain
+    return plain
 
 
 def _plain_list(values: list[Any] | tuple[Any, ...], depth: int) -> list[Any]:

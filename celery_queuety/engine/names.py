@@ -16,7 +16,8 @@ def escaped(text: str) -> str:
 
 
 def run(run_id: str) -> str:
-    """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `correction` and the list `undo`."""
+    """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `correction`, and the lists `undo`
+    and `children`."""
     return "run:" + run_id
 
 

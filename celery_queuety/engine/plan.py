@@ -11,15 +11,21 @@ import msgspec
 from msgspec import Struct
 
 
-class StepRef(Struct, frozen=True, omit_defaults=True):
+class StepRef(Struct, frozen=True, omit_defaults=True, dict=True):
     name: str
     options: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    """The workflow's, which rank below routes and what `dispatch` was given."""
     by_name: bool = False
     """Only workers may know this step, and the options that their code declares."""
     wraps: str = ""
     """The existing task that the step calls."""
     compensate: StepRef | None = None
     workflow: Plan | None = None
+
+    @cached_property
+    def identity(self) -> bytes:
+        return msgspec.json.encode(self)
 
 
 MERGE = StepRef("queuety.merge")
@@ -44,7 +50,6 @@ class Stage(Struct, frozen=True, omit_defaults=True):
 class Plan(Struct, frozen=True, omit_defaults=True, dict=True):
     name: str
     stages: tuple[Stage, ...]
-    defaults: dict[str, Any] = {}
     on_failure: tuple[StepRef, ...] = ()
     on_cancel: tuple[StepRef, ...] = ()
     compensate_on_failure: bool = False
@@ -70,24 +75,28 @@ class Plan(Struct, frozen=True, omit_defaults=True, dict=True):
     def may_undo(self) -> bool:
         return any(step.compensate or step.by_name for stage in self.all_stages() for step in stage.steps)
 
+    @cached_property
+    def distinct_steps(self) -> list[StepRef]:
+        return list({step.identity: step for step in self.all_steps()}.values())
+
     def all_stages(self) -> Iterator[Stage]:
         """Those of its children too."""
         yield from self.stages
         for child in self.children:
             yield from child.all_stages()
 
-    def all_steps(self) -> Iterator[tuple[Plan, StepRef]]:
-        """Every step that a worker may be asked to run, with the plan that holds it."""
+    def all_steps(self) -> Iterator[StepRef]:
+        """Every step that a worker may be asked to run."""
         for step in (*(s for stage in self.stages for s in stage.steps), *self.on_failure, *self.on_cancel):
             if step.workflow:
                 yield from step.workflow.all_steps()
             else:
-                yield self, step
+                yield step
             if step.compensate:
-                yield self, step.compensate
+                yield step.compensate
 
 
 def first_step(stage: Stage) -> StepRef:
     """The step on whose queue a group's merge travels."""
     step = stage.steps[0]
-    return next((inner for _, inner in step.workflow.all_steps()), MERGE) if step.workflow else step
+    return next(step.workflow.all_steps(), MERGE) if step.workflow else step

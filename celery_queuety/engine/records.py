@@ -202,7 +202,8 @@ class Undoable(Struct, omit_defaults=True):
     stage: int
     child: str = ""
     delta: str = "{}"
-    result: str = "null"
+    result: str = ""
+    """What the job returned, if that is not `delta`."""
     item: str = ""
 
 

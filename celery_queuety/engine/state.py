@@ -25,7 +25,9 @@ def lazy_copy_of(state: Delta) -> dict[Any, Any]:
     large = {codec.decode_key(key): raw for key, raw in state.items() if len(raw) > LAZY_BYTES}
     if not large:
         return copy_of(state)
-    return LazyState(copy_of({k: b"null" if len(raw) > LAZY_BYTES else raw for k, raw in state.items()}), large)
+    return LazyState(
+        copy_of({k: b"null" if len(raw) > LAZY_BYTES else raw for k, raw in state.items()}), large
+    )
 
 
 def _on_whole(method: Callable[..., Any]) -> Any:

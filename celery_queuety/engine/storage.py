@@ -71,13 +71,19 @@ class Span(Struct):
 
 
 class Store(Protocol):
-    """Each method raises `StoreUnavailable` when the store can't be used now. All are safe across threads and forks."""
+    """Each method raises `StoreUnavailable` when the store can't be used now.
+
+    All are safe across threads and forks.
+    """
 
     location: str
     """For logs, with no password."""
 
     def now(self) -> float:
-        """The store's clock, in seconds since the epoch. It is called often, so it seldom makes a round trip."""
+        """The store's clock, in seconds since the epoch.
+
+        It is called often, so it seldom makes a round trip.
+        """
 
     def apply(self, change: Change) -> Outcome: ...
 

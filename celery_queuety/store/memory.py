@@ -26,7 +26,10 @@ class MemoryStore:
     def apply(self, change: Change) -> Outcome:
         with self._lock:
             if not self._guards_hold(change):
-                guarded = {r: [*change.equal.get(r, ()), *change.at_most.get(r, ())] for r in change.equal | change.at_most}
+                guarded = {
+                    r: [*change.equal.get(r, ()), *change.at_most.get(r, ())]
+                    for r in change.equal | change.at_most
+                }
                 return Outcome(False, self.read(guarded))
             self._write(change)
             outcome = Outcome(True, taken=self._take(change.take) if change.take else [])

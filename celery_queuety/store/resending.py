@@ -17,7 +17,7 @@ logger = logging.getLogger("celery_queuety")
 
 
 class ResendingStore:
-    """Repeats a failed call once, since an idle connection may have been closed, or for as long as it takes."""
+    """Repeats a failed call once, in case an idle connection was closed, or for as long as it takes."""
 
     def __init__(
         self, store: Store, *, forever: bool = False, interruptions: tuple[type[Exception], ...] = ()
@@ -25,7 +25,7 @@ class ResendingStore:
         self.location = store.location
         self._store = store
         self._forever = forever
-        self._errors = (StoreUnavailable, *interruptions)
+        self._errors: tuple[type[Exception], ...] = (StoreUnavailable, *interruptions)
 
     def now(self) -> float:
         try:

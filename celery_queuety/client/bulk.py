@@ -1,0 +1,67 @@
+"""Retrying and purging runs by the many."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from celery_queuety.client import finding
+from celery_queuety.engine import names, resuming, retention
+from celery_queuety.engine.records import Head, RunStatus
+from celery_queuety.engine.run import OpenRun
+from celery_queuety.engine.transaction import Transaction
+from celery_queuety.errors import WorkflowStateError
+from celery_queuety.runtime.core import Runtime
+
+
+def change_each(
+    runtime: Runtime,
+    name: str | None,
+    statuses: Sequence[RunStatus],
+    suits: Callable[[Head], bool],
+    change: Callable[[OpenRun], None] | None,
+    limit: int | None,
+) -> list[str]:
+    """Oldest first. With no `change`, it only tells which runs it would change."""
+
+    def is_chosen(head: Head) -> bool:
+        return head.status in statuses and suits(head)
+
+    def rule(tx: Transaction, run_id: str) -> bool:
+        run = tx.run(run_id)
+        if run and change and is_chosen(run.head):
+            change(run)
+            return True
+        return False
+
+    changed: list[str] = []
+    for run_id, head, text in _oldest_first(runtime, name, statuses):
+        if len(changed) == limit:
+            break
+        try:
+            if is_chosen(head) and (
+                not change or runtime.apply(partial(rule, run_id=run_id), {names.run(run_id): {"head": text}})
+            ):
+                changed.append(run_id)
+        except WorkflowStateError:
+            continue  # it has lost data, so not even force can resume it
+    return changed
+
+
+def retry_by_name(run: OpenRun) -> None:
+    resuming.retry(run, {})
+    run.head.retries_by_name += 1
+
+
+def purge(run: OpenRun) -> None:
+    if not run.head.status.ended:
+        raise WorkflowStateError(f"Run {run.id} is {run.head.status}. Cancel it before you purge it.")
+    retention.delete(run)
+
+
+def _oldest_first(
+    runtime: Runtime, name: str | None, statuses: Sequence[RunStatus]
+) -> Iterator[tuple[str, Head, str]]:
+    for page in finding.walk(runtime.store, name, statuses, newest_first=False):
+        for run_id, (head, text) in finding.heads(runtime.store, (run_id for _, run_id in page)).items():
+            yield run_id, head, text

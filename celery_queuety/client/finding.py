@@ -1,0 +1,190 @@
+"""Finding runs, from indexes alone."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Any
+from urllib.parse import unquote
+
+from celery_queuety.engine import describing, lifecycle, names
+from celery_queuety.engine.records import Head, RunStatus, load_head
+from celery_queuety.engine.storage import Cells, Span, Store
+from celery_queuety.engine.transaction import Transaction
+from celery_queuety.engine.views import RunSummary
+from celery_queuety.errors import DefinitionError, WorkflowNotFound, as_seconds, suggest
+from celery_queuety.runtime.core import Runtime
+
+PAGE = 200
+TIES = 8
+"""Extra members read past a page's edge, for runs created in the same microsecond."""
+SHORTEST_PREFIX = 4
+
+Position = tuple[float, str]
+
+
+class Page(list[RunSummary]):
+    """Runs, newest first. Pass `next` as `before=` for the following page; it is None on the last."""
+
+    next: str | None = None
+
+
+def statuses(status: Any, default: Iterable[RunStatus] = RunStatus) -> list[RunStatus]:
+    if status is None:
+        return list(default)
+    given = list(status) if isinstance(status, list | tuple | set | frozenset) else [status]
+    for each in given:
+        if each not in list(RunStatus):
+            raise DefinitionError(f"There is no status {each!r:.80}. {suggest(each, map(str, RunStatus))}")
+    return list(dict.fromkeys(map(RunStatus, given)))
+
+
+def as_time(value: datetime | timedelta | float | None, now: float, what: str, default: float) -> float:
+    """A datetime, or a duration before now."""
+    if value is None:
+        return default
+    if not isinstance(value, datetime):
+        return now - as_seconds(value, what)
+    if value.utcoffset() is None:
+        raise DefinitionError(f"{what} needs a time zone.")
+    return value.timestamp()
+
+
+def walk(
+    store: Store,
+    name: str | None,
+    wanted: Sequence[RunStatus],
+    *,
+    newest_first: bool,
+    low: float = -math.inf,
+    high: float = math.inf,
+    after: Position | None = None,
+    step: int = PAGE,
+) -> Iterator[list[Position]]:
+    """Pages of runs by creation, merged over the statuses' indexes."""
+    while True:
+        if after:
+            low, high = (low, min(high, after[0])) if newest_first else (max(low, after[0]), high)
+        spans = [
+            Span(names.runs(str(status), name), low, high, step + TIES, newest_first) for status in wanted
+        ]
+        found = {(score, run_id) for members in store.members(spans) for run_id, score in members}
+        beyond = [each for each in found if not after or (each < after if newest_first else each > after)]
+        page = sorted(beyond, reverse=newest_first)[:step]
+        if page:
+            yield page
+        if len(page) < step:
+            return
+        after = page[-1]
+
+
+def heads(store: Store, run_ids: Iterable[str]) -> dict[str, tuple[Head, str]]:
+    """Each with its stored text. Runs that have been deleted are left out."""
+    run_ids = list(run_ids)
+    cells = store.read({names.run(run_id): ["head"] for run_id in run_ids}) if run_ids else {}
+    return {
+        run_id: (load_head(text), text) for run_id in run_ids if (text := cells[names.run(run_id)]["head"])
+    }
+
+
+def summaries(runtime: Runtime, run_ids: Iterable[str]) -> list[RunSummary]:
+    found = heads(runtime.store, run_ids)
+    failures = {
+        names.run(run_id): [f"failure/{number}"]
+        for run_id, (head, _) in found.items()
+        if (number := lifecycle.failure_number(head))
+    }
+    known: Cells = runtime.store.read(failures) if failures else {}
+    for run_id, (_, text) in found.items():
+        known.setdefault(names.run(run_id), {})["head"] = text
+
+    def summarize(tx: Transaction) -> list[RunSummary]:
+        return [describing.summarize(run) for run in map(tx.run, found) if run]
+
+    return runtime.view(summarize, known)
+
+
+def list_runs(
+    runtime: Runtime,
+    name: str | None,
+    status: Any,
+    key: str | None,
+    low: float,
+    high: float,
+    limit: int,
+    before: str | None,
+) -> Page:
+    wanted = statuses(status)
+    if key is not None:
+        by_workflow = runtime.store.scan(names.idempotency(key))
+        run_ids = [run_id for field, run_id in by_workflow.items() if name is None or unquote(field) == name]
+        found = [
+            run
+            for run in summaries(runtime, run_ids)
+            if run.status in wanted and low <= run.created_at.timestamp() <= high
+        ]
+        return Page(sorted(found, key=lambda run: run.created_at, reverse=True)[:limit])
+    pages = walk(
+        runtime.store,
+        name,
+        wanted,
+        newest_first=True,
+        low=low,
+        high=high,
+        after=_position(before),
+        step=limit + 1,
+    )
+    positions = next(pages, [])
+    page = Page(
+        run for run in summaries(runtime, (run_id for _, run_id in positions[:limit])) if run.status in wanted
+    )
+    if len(positions) > limit:
+        page.next = "{!r}_{}".format(*positions[limit - 1])
+    return page
+
+
+def workflow_names(store: Store) -> list[str]:
+    return sorted({unquote(member.partition(" ")[0]) for member, _ in store.members([Span(names.PLANS)])[0]})
+
+
+def count_runs(store: Store, name: str | None) -> dict[str, dict[RunStatus, int]]:
+    workflows = workflow_names(store) if name is None else [name]
+    counts = iter(
+        store.count([Span(names.runs(str(status), each)) for each in workflows for status in RunStatus])
+    )
+    return {each: {status: next(counts) for status in RunStatus} for each in workflows}
+
+
+def count_ended(store: Store, status: RunStatus, edges: Sequence[float]) -> list[int]:
+    return store.count(
+        [Span(names.ended(str(status)), low, math.nextafter(high, 0)) for low, high in pairwise(edges)]
+    )
+
+
+def complete_id(store: Store, start: str) -> str:
+    start = start.strip().lower()
+    if not re.fullmatch(rf"[0-9a-f][0-9a-f-]{{{SHORTEST_PREFIX - 1},35}}", start):
+        raise WorkflowNotFound(
+            f"{start!r:.80} is not a run's id, or its first {SHORTEST_PREFIX} or more characters."
+        )
+    span = Span(names.IDS, names.id_score(start), names.id_score(start, "f"), limit=20)
+    matches = [run_id for run_id, _ in store.members([span])[0] if run_id.startswith(start)]
+    if not matches:
+        raise WorkflowNotFound(f"No run's id starts with {start!r}.")
+    if len(matches) > 1:
+        raise WorkflowNotFound(
+            f"More than one run's id starts with {start!r}: {', '.join(matches[:5])}. Give more of it."
+        )
+    return matches[0]
+
+
+def _position(cursor: str | None) -> Position | None:
+    if cursor is None:
+        return None
+    match = re.fullmatch(r"(\d{1,12}\.\d{1,20})_([0-9a-f-]{36})", str(cursor))
+    if not match:
+        raise DefinitionError("before must be the `next` of an earlier page.")
+    return float(match[1]), match[2]

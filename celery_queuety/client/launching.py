@@ -1,0 +1,176 @@
+"""Starting runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, TypedDict
+from uuid import UUID
+
+from celery.app.task import Context
+
+from celery_queuety.client.run import Run, failed
+from celery_queuety.definition.options import as_name, as_priority
+from celery_queuety.engine import codec, lifecycle
+from celery_queuety.engine.codec import Delta
+from celery_queuety.engine.plan import Plan
+from celery_queuety.engine.records import FORMAT, Head, new_id
+from celery_queuety.engine.run import Fault
+from celery_queuety.engine.snapshots import check_size
+from celery_queuety.engine.state import size_of
+from celery_queuety.engine.transaction import Transaction
+from celery_queuety.errors import DefinitionError, InvalidState, StoreUnavailable, as_seconds, suggest
+from celery_queuety.runtime import existing
+from celery_queuety.runtime.core import Runtime
+from celery_queuety.runtime.inline import InlineRuntime
+
+BATCH_JOBS = 250
+BATCH_BYTES = 2**20
+MAX_HEADER_BYTES = 16_384
+_CELERYS_HEADERS = {*vars(Context), "lang", "task", "argsrepr", "kwargsrepr", "compression"}
+
+
+class DispatchOptions(TypedDict, total=False):
+    queue: str | None
+    priority: int | None
+    countdown: float | timedelta | None
+    eta: datetime | None
+    headers: dict[str, Any] | None
+
+
+class Start(NamedTuple):
+    run_id: str
+    state: Delta
+    key: str | None
+
+
+class Launch:
+    """A dispatch, checked and encoded. Nothing is stored until `go`."""
+
+    def __init__(self, runtime: Runtime, plan: Plan, options: DispatchOptions) -> None:
+        for option in options.keys() - DispatchOptions.__annotations__.keys():
+            known = [*DispatchOptions.__annotations__, "idempotency_key"]
+            raise DefinitionError(
+                f"Unknown option {option!r} for dispatch. {suggest(option, known)} The state is one dict: "
+                f"dispatch({{...}})."
+            )
+        queue, priority = options.get("queue"), options.get("priority")
+        self.runtime = runtime
+        self.plan = plan
+        self.starts: list[Start] = []
+        self.headers = _checked_headers(options.get("headers"))
+        self._queue = None if queue is None else as_name(queue, "queue")
+        self._priority = None if priority is None else as_priority(priority, "priority")
+        self._countdown, self._eta = _delay(options.get("countdown"), options.get("eta"))
+        self._check_steps()
+
+    def add(self, state: Any, idempotency_key: Any = None, path: str = "state") -> Start:
+        encoded = codec.encode_dict({} if state is None else state, path)
+        check_size(size_of(encoded), self.runtime.settings.max_state_bytes)
+        self._check_first_stage(encoded)
+        self.starts.append(Start(new_id(), encoded, checked_key(idempotency_key)))
+        return self.starts[-1]
+
+    def go(self) -> list[Run]:
+        runs: list[Run] = []
+        for batch in self._batches():
+            try:
+                run_ids = self.runtime.apply(lambda tx: self.dispatch(tx, batch))  # noqa: B023
+            except StoreUnavailable as error:
+                if runs:
+                    raise StoreUnavailable(f"{error} The first {len(runs):,} runs were started.") from None
+                raise
+            runs += self.handles(batch, run_ids or [])
+        if isinstance(self.runtime, InlineRuntime) and self.runtime.app.conf.task_eager_propagates:
+            for run in runs:
+                if run.created and (cause := run.describe(state=False).error):
+                    raise failed(run.id, cause)
+        return runs
+
+    def dispatch(self, tx: Transaction, batch: Sequence[Start], *, deferred: bool = False) -> list[str]:
+        """A deferred run begins by a timer, for a change that someone else will commit."""
+        begins = max(tx.now + self._countdown, self._eta)
+        run_ids = []
+        for position, start in enumerate(batch):
+            # A microsecond apart, so that they list in the order given.
+            head = Head(FORMAT, self.plan.name, self.plan.digest, tx.now + position * 1e-6, key=start.key)
+            head.queue, head.priority, head.headers = self._queue, self._priority, self.headers
+            head.wake = begins if deferred or begins > tx.now else 0
+            run_ids.append(lifecycle.dispatch(tx, self.plan, start.run_id, head, start.state))
+        return run_ids
+
+    def handles(self, batch: Sequence[Start], run_ids: Iterable[str]) -> list[Run]:
+        return [
+            Run(self.runtime, run_id, created=run_id == start.run_id)
+            for start, run_id in zip(batch, run_ids, strict=True)
+        ]
+
+    def _batches(self) -> Iterator[list[Start]]:
+        first = self.plan.stages[0]
+        jobs_each = BATCH_JOBS if first.kind == "for_each" else max(1, len(first.steps))
+        batch: list[Start] = []
+        size = 0
+        for start in self.starts:
+            batch.append(start)
+            size += size_of(start.state)
+            if len(batch) * jobs_each >= BATCH_JOBS or size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _check_steps(self) -> None:
+        runtime = self.runtime
+        for step in self.plan.distinct_steps:
+            try:
+                runtime.router.route_for(step, self._queue, self._priority, "")
+            except Fault as fault:
+                raise DefinitionError(fault.failure.message) from None
+            runtime.catalog.require(step)
+
+    def _check_first_stage(self, state: Delta) -> None:
+        stage = self.plan.stages[0]
+        if stage.kind in ("then", "parallel") and not (stage.when or stage.unless):
+            for step in stage.steps:
+                task = step.wraps and self.runtime.catalog.resolve(step).task
+                if (
+                    task
+                    and not step.options.get("optional")
+                    and (problem := existing.lacking(task.original, state))
+                ):
+                    raise InvalidState(problem)
+
+
+def checked_key(key: Any) -> str | None:
+    if key is None:
+        return None
+    is_id = isinstance(key, int | UUID) and not isinstance(key, bool)
+    return as_name(str(key) if is_id else key, "idempotency_key")
+
+
+def _delay(countdown: Any, eta: Any) -> tuple[float, float]:
+    if eta is None:
+        return (0 if countdown is None else as_seconds(countdown, "countdown")), 0
+    if countdown is not None:
+        raise DefinitionError("Give countdown or eta, not both.")
+    if not isinstance(eta, datetime) or eta.utcoffset() is None:
+        raise DefinitionError(f"eta must be a datetime with a time zone, not {eta!r:.80}.")
+    return 0, eta.timestamp()
+
+
+def _checked_headers(headers: Any) -> dict[str, Any]:
+    if headers is None:
+        return {}
+    try:
+        text = json.dumps(headers, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        text = b""
+    plain = json.loads(text) if text else None
+    if not isinstance(plain, dict) or plain != headers or len(text) > MAX_HEADER_BYTES:
+        raise DefinitionError(
+            f"headers must be a dict of plain JSON values, of at most {MAX_HEADER_BYTES:,} bytes."
+        )
+    if taken := sorted(name for name in plain if name in _CELERYS_HEADERS or name.startswith("queuety_")):
+        raise DefinitionError(f"Celery or this package uses the header {taken[0]!r}. Choose another name.")
+    return plain

@@ -1,0 +1,235 @@
+"""The object that adds workflows to a Celery app."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from celery import Celery
+
+from celery_queuety.client import bulk, finding
+from celery_queuety.client.launching import DispatchOptions, checked_key
+from celery_queuety.client.run import Run, find, find_root
+from celery_queuety.client.workflow import Workflow
+from celery_queuety.definition.options import as_count, as_name
+from celery_queuety.engine import codec, resuming
+from celery_queuety.engine.records import ENDED, Head, RunStatus
+from celery_queuety.errors import ConfigurationError, DefinitionError, WorkflowNotFound, suggest
+from celery_queuety.runtime.catalog import Catalog
+from celery_queuety.runtime.core import Runtime
+from celery_queuety.runtime.inline import InlineRuntime
+from celery_queuety.runtime.settings import read_settings
+from celery_queuety.runtime.store_choice import open_store
+from celery_queuety.store.memory import MemoryStore
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from celery_queuety.runtime.keeper import Keeper
+
+Moment = datetime | timedelta | float | None
+"""A datetime, or a duration before now."""
+
+MAX_PAGE = 10_000
+
+
+class Queuety:
+    def __init__(self, app: Celery) -> None:
+        """Opens no connection and reads no setting, so the app may be configured afterwards."""
+        if not isinstance(app, Celery):
+            raise ConfigurationError(f"Queuety takes your Celery app, not {type(app).__name__}.")
+        if hasattr(app, "queuety"):
+            raise ConfigurationError("This app already has its Queuety: use app.queuety.")
+        self.app = app
+        app.queuety = self
+        self.catalog = Catalog(app)
+        self.workflows: dict[str, Workflow] = {}
+        """Those that are registered, by name."""
+        self.keeper: Keeper | None = None
+        self.stand_in_runtime: Runtime | None = None
+        """Set by the test helpers."""
+        app.steps["worker"].add("celery_queuety.runtime.bootstep:KeeperStep")
+
+    @property
+    def runtime(self) -> Runtime:
+        if self.stand_in_runtime:
+            return self.stand_in_runtime
+        return self._eager_runtime if self.app.conf.task_always_eager else self.live_runtime
+
+    @cached_property
+    def live_runtime(self) -> Runtime:
+        settings = read_settings(self.app)
+        return Runtime(self.app, self.catalog, settings, open_store(self.app, settings))
+
+    @cached_property
+    def _eager_runtime(self) -> Runtime:
+        return InlineRuntime(self.app, self.catalog, read_settings(self.app), MemoryStore())
+
+    def workflow(self, name: str, /, **step_defaults: Any) -> Workflow:
+        """An empty workflow. Each builder call on it returns a new one."""
+        return Workflow(self, name, step_defaults)
+
+    def register(self, workflow: Workflow) -> None:
+        earlier = self.workflows.setdefault(workflow.name, workflow)
+        if earlier is not workflow and earlier.plan != workflow.plan:
+            raise DefinitionError(f"A different workflow is already registered as {workflow.name!r}.")
+
+    def get_workflow(self, name: str) -> Workflow:
+        if not isinstance(name, str) or name not in self.workflows:
+            raise WorkflowNotFound(
+                f"No workflow is registered as {name!r:.80}. {suggest(name, self.workflows)} "
+                "Call .register() on it, in a module that this process imports."
+            )
+        return self.workflows[name]
+
+    def dispatch_workflow(
+        self,
+        name: str,
+        state: dict[Any, Any] | None = None,
+        *,
+        idempotency_key: Any = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Run:
+        return self.get_workflow(name).dispatch(state, idempotency_key=idempotency_key, **options)
+
+    def get_run(self, run_id: Any) -> Run:
+        runtime, run_id = self.runtime, _as_id(run_id)
+        return Run(runtime, runtime.view(lambda tx: find(tx, run_id).id))
+
+    async def aget_run(self, run_id: Any) -> Run:
+        from celery_queuety.client import aio
+
+        return await aio.in_thread(lambda: self.get_run(run_id))
+
+    def find_run(self, start_of_id: str) -> Run:
+        """The one run whose id starts with this."""
+        return self.get_run(finding.complete_id(self.runtime.store, start_of_id))
+
+    def list_runs(
+        self,
+        name: str | None = None,
+        status: str | Sequence[str] | None = None,
+        idempotency_key: Any = None,
+        since: Moment = None,
+        limit: int = 50,
+        *,
+        until: Moment = None,
+        before: str | None = None,
+    ) -> finding.Page:
+        """Runs created between `since` and `until`, newest first.
+
+        Children are reached through their parents.
+        """
+        low, high = self._between(since, until, "since", "until")
+        limit = as_count(limit, "limit", most=MAX_PAGE)
+        return finding.list_runs(
+            self.runtime, _optional_name(name), status, checked_key(idempotency_key), low, high, limit, before
+        )
+
+    def count_runs(self, name: str | None = None) -> dict[str, dict[RunStatus, int]]:
+        """How many runs are stored, by workflow and status."""
+        return finding.count_runs(self.runtime.store, _optional_name(name))
+
+    def count_ended(self, status: str, edges: Sequence[datetime]) -> list[int]:
+        """How many of the runs that now have this status ended between each two edges."""
+        times = [finding.as_time(edge, 0, "An edge", 0) for edge in edges]
+        return finding.count_ended(self.runtime.store, finding.statuses(status)[0], times)
+
+    def retry_workflow(
+        self,
+        id: Any = None,
+        *,
+        state: dict[Any, Any] | None = None,
+        from_label: str | None = None,
+        name: str | None = None,
+        max_times: int = 3,
+        limit: int = 100,
+        force: bool = False,
+        older_than: Moment = None,
+        newer_than: Moment = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Resume one failed run by its id, or a workflow's failed runs by its name. Returns their ids."""
+        if (id is None) == (name is None):
+            raise DefinitionError(
+                "retry_workflow takes either a run's id or a workflow's name: retry_workflow(run_id), "
+                'or retry_workflow(name="...").'
+            )
+        if name is None:
+            if older_than is not None or newer_than is not None or dry_run:
+                raise DefinitionError(
+                    "older_than, newer_than and dry_run go with name=, not with a run's id."
+                )
+            run_id, correction = _as_id(id), codec.encode_dict({} if state is None else state, "state")
+            label = None if from_label is None else as_name(from_label, "from_label")
+            self.runtime.require(
+                lambda tx: resuming.retry(find_root(tx, run_id, "retried"), correction, label)
+            )
+            return [run_id]
+        if state is not None or from_label is not None:
+            raise DefinitionError("state and from_label go with one run's id, not with name=.")
+        low, high = self._between(newer_than, older_than, "newer_than", "older_than")
+        max_times = as_count(max_times, "max_times", least=0)
+
+        def suits(head: Head) -> bool:
+            return low <= head.ended <= high and (force or resuming.suits_retry_by_name(head, max_times))
+
+        change = None if dry_run else bulk.retry_by_name
+        return bulk.change_each(
+            self.runtime, as_name(name, "name"), [RunStatus.FAILED], suits, change, as_count(limit, "limit")
+        )
+
+    def purge_runs(
+        self,
+        id: Any = None,
+        *,
+        name: str | None = None,
+        status: str | Sequence[str] | None = None,
+        older_than: Moment = None,
+        limit: int | None = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Delete ended runs, with their children, and return their ids.
+
+        Failed ones go only by id or by status.
+        """
+        by_filter = name is not None or status is not None or older_than is not None
+        if (id is not None) == by_filter or (dry_run and not by_filter):
+            raise DefinitionError(
+                "purge_runs takes either a run's id, or any of name, status and older_than, "
+                "with dry_run if wanted."
+            )
+        if not by_filter:
+            run_id = _as_id(id)
+            self.runtime.require(lambda tx: bulk.purge(find_root(tx, run_id, "deleted")))
+            return [run_id]
+        statuses = finding.statuses(status, ENDED - {RunStatus.FAILED})
+        for each in set(statuses) - ENDED:
+            raise DefinitionError(
+                f"Runs that are {each} have not ended, so they can't be purged. Cancel them first."
+            )
+        _, high = self._between(None, older_than, "", "older_than")
+        limit = None if limit is None else as_count(limit, "limit")
+        change = None if dry_run else bulk.purge
+        return bulk.change_each(
+            self.runtime, _optional_name(name), statuses, lambda head: head.ended <= high, change, limit
+        )
+
+    def _between(self, low: Moment, high: Moment, low_name: str, high_name: str) -> tuple[float, float]:
+        now = self.runtime.store.now()
+        return finding.as_time(low, now, low_name, -math.inf), finding.as_time(high, now, high_name, math.inf)
+
+
+def _as_id(run: Any) -> str:
+    text = str(run.id if isinstance(run, Run) else run).strip().lower()
+    if not re.fullmatch(r"[0-9a-f-]{36}", text):
+        raise WorkflowNotFound(f"There is no run {run!r:.80}: that is not a run's id.")
+    return text
+
+
+def _optional_name(name: Any) -> str | None:
+    return None if name is None else as_name(name, "name")

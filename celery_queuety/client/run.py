@@ -1,0 +1,170 @@
+"""A handle on one run."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from celery_queuety.definition.options import as_name
+from celery_queuety.engine import codec, describing, history, lifecycle, resuming, snapshots, waits
+from celery_queuety.engine.records import RunStatus
+from celery_queuety.engine.run import OpenRun
+from celery_queuety.engine.state import copy_of
+from celery_queuety.engine.transaction import Transaction
+from celery_queuety.engine.views import ErrorInfo, History, RunInfo
+from celery_queuety.errors import (
+    StoreUnavailable,
+    WorkflowCancelled,
+    WorkflowFailed,
+    WorkflowNotFound,
+    WorkflowStateError,
+    WorkflowTimeout,
+    as_seconds,
+)
+from celery_queuety.runtime.context import current_attempt
+
+if TYPE_CHECKING:
+    from celery_queuety.runtime.core import Runtime
+
+T = TypeVar("T")
+
+RECHECK = 5
+"""Seconds between looks at a run, in case the notice of its end was missed."""
+
+
+def find(tx: Transaction, run_id: str) -> OpenRun:
+    run = tx.run(run_id)
+    if run is None:
+        raise WorkflowNotFound(
+            f"There is no run {run_id!r} in {tx.store.location}. Completed and cancelled runs are deleted "
+            "after queuety_retention."
+        )
+    return run
+
+
+def find_root(tx: Transaction, run_id: str, action: str) -> OpenRun:
+    run = find(tx, run_id)
+    if run.head.parent:
+        raise WorkflowStateError(
+            f"Run {run_id} is a step of run {run.root_id}, and is {action} only with it."
+        )
+    return run
+
+
+class Run:
+    def __init__(self, runtime: Runtime, run_id: str, *, created: bool = False) -> None:
+        self._runtime = runtime
+        self.id = run_id
+        self.created = created
+        """Whether the call that returned this handle started the run."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def status(self) -> RunStatus:
+        return self._view(lambda run: run.head.status)
+
+    def describe(self, *, state: bool = True) -> RunInfo:
+        """The run as it is now. `state=False` leaves the state unread, which suits polling."""
+        return self._view(lambda run: describing.describe(run, with_state=state))
+
+    def history(self) -> History:
+        return self._view(history.history)
+
+    def get(self, timeout: float | timedelta | None = None) -> dict[Any, Any]:
+        """Wait for the end, and return the final state."""
+        wait = Wait(self, timeout)
+        woken = threading.Event()
+        with self._runtime.listener.watching(self.id, woken.set):
+            while (state := wait.look()) is None:
+                woken.wait(wait.pause())
+                woken.clear()
+        return state
+
+    def signal(self, name: str, data: Any = None) -> None:
+        """Send a signal, which is kept until a `wait_for_signal` stage reads it."""
+        name, encoded = as_name(name, "A signal's name"), codec.encode(data, "data")
+        self._runtime.require(lambda tx: waits.signal(find(tx, self.id), name, encoded))
+
+    def cancel(self) -> None:
+        """Start no further job, and undo the completed ones that have a `compensate=` step."""
+        self._runtime.require(lambda tx: lifecycle.cancel(find_root(tx, self.id, "cancelled")))
+
+    def pause(self) -> None:
+        """Start no further job until `resume`."""
+        self._runtime.require(lambda tx: lifecycle.pause(find_root(tx, self.id, "paused")))
+
+    def resume(self) -> None:
+        self._runtime.require(lambda tx: resuming.resume(find_root(tx, self.id, "resumed")))
+
+    async def adescribe(self, *, state: bool = True) -> RunInfo:
+        from celery_queuety.client import aio
+
+        return await aio.in_thread(lambda: self.describe(state=state))
+
+    async def aget(self, timeout: float | timedelta | None = None) -> dict[Any, Any]:
+        from celery_queuety.client import aio
+
+        return await aio.wait_for_end(self._runtime.listener, Wait(self, timeout))
+
+    def _view(self, look: Callable[[OpenRun], T]) -> T:
+        return self._runtime.view(lambda tx: look(find(tx, self.id)))
+
+
+class Wait:
+    """The rules of waiting for a run, whoever does the sleeping."""
+
+    def __init__(self, run: Run, timeout: float | timedelta | None) -> None:
+        if current_attempt.get():
+            raise WorkflowStateError(
+                "Never wait for a run inside a step: with every worker waiting, nothing would run. Give the "
+                "other workflow to .then() or .parallel() as a step."
+            )
+        self.run = run
+        self._timeout = None if timeout is None else as_seconds(timeout, "timeout")
+        self._began = time.monotonic()
+        self._last_seen = ""
+        self._recheck: float = RECHECK
+
+    def look(self) -> dict[Any, Any] | None:
+        """The final state, or None if the wait goes on."""
+        try:
+            return self.run._view(self._outcome)
+        except StoreUnavailable as error:
+            self._last_seen, self._recheck = str(error), 0.5
+            return None
+
+    def pause(self) -> float:
+        if self._timeout is None:
+            return self._recheck
+        left = self._began + self._timeout - time.monotonic()
+        if left <= 0:
+            raise WorkflowTimeout(
+                f"Run {self.run.id} has not ended after {self._timeout:g} s. {self._last_seen}"
+            )
+        return min(left, self._recheck)
+
+    def _outcome(self, run: OpenRun) -> dict[Any, Any] | None:
+        status = run.head.status
+        if status is RunStatus.COMPLETED:
+            return copy_of(snapshots.current(run))
+        if status is RunStatus.CANCELLED:
+            raise WorkflowCancelled(f"Run {run.id} was cancelled.")
+        if status.ended:
+            raise failed(run.id, ErrorInfo.of(run.failure(lifecycle.failure_number(run.head))))
+        self._last_seen, self._recheck = f"It is {status}.", RECHECK
+        return None
+
+
+def failed(run_id: str, error: ErrorInfo) -> WorkflowFailed:
+    return WorkflowFailed(run_id, error.step, error, error.traceback)

@@ -1,0 +1,91 @@
+"""A workflow that belongs to an app, and so can be dispatched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from celery_queuety.client.launching import DispatchOptions, Launch
+from celery_queuety.client.run import Run
+from celery_queuety.definition.builder import Builder
+from celery_queuety.engine.describing import outline
+from celery_queuety.engine.views import StageInfo
+from celery_queuety.errors import DefinitionError
+from celery_queuety.runtime.canvas import WorkflowChain, compile_canvas
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from celery_queuety.client.queuety import Queuety
+
+
+class Workflow(Builder):
+    def __init__(self, queuety: Queuety, name: str, step_defaults: Mapping[str, Any]) -> None:
+        super().__init__(name, step_defaults)
+        self.queuety = queuety
+
+    def dispatch(
+        self,
+        state: dict[Any, Any] | None = None,
+        *,
+        idempotency_key: Any = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Run:
+        """Start a run.
+
+        With `idempotency_key`, return the run of this workflow that has it, if there is one.
+        """
+        launch = self._launch(options)
+        launch.add(state, idempotency_key)
+        return launch.go()[0]
+
+    def dispatch_many(
+        self,
+        states: Iterable[dict[Any, Any] | None],
+        *,
+        idempotency_keys: Iterable[Any] | None = None,
+        **options: Unpack[DispatchOptions],
+    ) -> list[Run]:
+        """Start a run for each state. If any state is refused, none is started."""
+        if isinstance(states, Mapping | str) or not isinstance(states, Iterable):
+            raise DefinitionError("dispatch_many takes a list of states. For one, use dispatch.")
+        states = list(states)
+        keys = [None] * len(states) if idempotency_keys is None else list(idempotency_keys)
+        if len(keys) != len(states):
+            raise DefinitionError(f"There are {len(states)} states but {len(keys)} idempotency_keys.")
+        launch = self._launch(options)
+        for position, (state, key) in enumerate(zip(states, keys, strict=True)):
+            launch.add(state, key, f"states[{position}]")
+        return launch.go()
+
+    async def adispatch(
+        self,
+        state: dict[Any, Any] | None = None,
+        *,
+        idempotency_key: Any = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Run:
+        from celery_queuety.client import aio
+
+        return await aio.in_thread(lambda: self.dispatch(state, idempotency_key=idempotency_key, **options))
+
+    def register(self) -> Workflow:
+        """Make it startable by name, from beat or the command line. Returns the workflow."""
+        self.queuety.register(self)
+        return self
+
+    def to_canvas(self) -> WorkflowChain:
+        """The whole workflow as a Celery chain, for inspection."""
+        return compile_canvas(self.queuety.app, self.plan)
+
+    def outline(self) -> tuple[StageInfo, ...]:
+        """Its stages, as `describe()` shows those that a run has not reached."""
+        return tuple(outline(index, stage) for index, stage in enumerate(self.plan.stages))
+
+    def delay(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DefinitionError("A workflow is not a task. Start it with .dispatch(state).")
+
+    apply_async = delay
+
+    def _launch(self, options: DispatchOptions) -> Launch:
+        return Launch(self.queuety.runtime, self.plan, options)

@@ -1,0 +1,1 @@
+"""Steps and the builder. They yield a `Plan`, which is plain data."""

@@ -1,0 +1,172 @@
+"""The immutable builder."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+
+from celery_queuety.definition.compiling import Blueprint, Draft, check_arguments, compile_plan
+from celery_queuety.definition.options import NOT_DEFAULTS, as_count, as_name, as_positive_seconds, checked
+from celery_queuety.definition.steps import StepDefinition, WorkflowLike, as_step
+from celery_queuety.engine.plan import Plan
+from celery_queuety.errors import DefinitionError, as_seconds, suggest
+
+B = TypeVar("B", bound="Builder")
+Duration = float | timedelta
+
+MAX_BRANCHES = 20_000
+STAGE_OPTIONS = ("label", "when", "unless")
+
+
+class Builder(WorkflowLike):
+    """Every stage also takes `label=`, `when=` and `unless=`."""
+
+    def __init__(self, name: str, step_defaults: Mapping[str, Any]) -> None:
+        self.name = as_name(name, "A workflow's name")
+        self.blueprint = Blueprint(self.name, checked(step_defaults, f"workflow {name!r}", NOT_DEFAULTS))
+
+    def __repr__(self) -> str:
+        return f"<workflow {self.name!r}>"
+
+    @cached_property
+    def plan(self) -> Plan:
+        return compile_plan(self.blueprint)
+
+    def then(self: B, step: Any, **stage_options: str | None) -> B:
+        """Run one step."""
+        return self._stage("then", [_usable(step)], stage_options)
+
+    def parallel(self: B, steps: Iterable[Any], *more: Any, **stage_options: str | None) -> B:
+        """Run steps at the same time, and merge their results in the order of completion."""
+        if (
+            more
+            or isinstance(steps, str | bytes | Mapping | set | frozenset)
+            or not isinstance(steps, Iterable)
+        ):
+            raise DefinitionError("parallel takes one list of steps: write `.parallel([A, B])`.")
+        branches: list[StepDefinition] = []
+        for step in steps:
+            if len(branches) == MAX_BRANCHES:
+                raise DefinitionError(
+                    f"parallel takes at most {MAX_BRANCHES:,} steps. Use .for_each() for more."
+                )
+            branches.append(_usable(step))
+        return self._stage("parallel", branches, stage_options)
+
+    def for_each(
+        self: B,
+        key: str,
+        step: Any,
+        *,
+        result_key: str | None = None,
+        concurrency: int | None = None,
+        item_key: str = "item",
+        **stage_options: str | None,
+    ) -> B:
+        """Run `step(state, item)` for each item of `state[key]`.
+
+        A workflow finds its item under `item_key`.
+        """
+        definition = _usable(step, takes_item=True)
+        return self._stage(
+            "for_each",
+            [definition],
+            stage_options,
+            key=as_name(key, "for_each's state key"),
+            result_key=definition.options.get("result_key")
+            if result_key is None
+            else as_name(result_key, "result_key"),
+            concurrency=None if concurrency is None else as_count(concurrency, "concurrency"),
+            item_key=as_name(item_key, "item_key"),
+        )
+
+    def sleep(self: B, duration: Duration, **stage_options: str | None) -> B:
+        """Wait, holding no worker and no message."""
+        return self._stage("sleep", [], stage_options, seconds=as_seconds(duration, "A sleep"))
+
+    def sleep_until(self: B, key: str, **stage_options: str | None) -> B:
+        """Wait until the moment in `state[key]`."""
+        return self._stage("sleep_until", [], stage_options, key=as_name(key, "sleep_until's state key"))
+
+    def wait_for_signal(
+        self: B,
+        name: str,
+        timeout: Duration | None = None,
+        result_key: str | None = None,
+        *,
+        on_timeout: str | None = None,
+        **stage_options: str | None,
+    ) -> B:
+        """Wait for `run.signal(name)`. A timeout fails the run, or jumps to the label `on_timeout`."""
+        if on_timeout is not None and timeout is None:
+            raise DefinitionError("on_timeout needs a timeout: give wait_for_signal timeout= as well.")
+        return self._stage(
+            "wait_for_signal",
+            [],
+            stage_options,
+            key=as_name(name, "A signal's name"),
+            seconds=None if timeout is None else as_seconds(timeout, "A signal's timeout"),
+            result_key=None if result_key is None else as_name(result_key, "result_key"),
+            on_timeout=None if on_timeout is None else as_name(on_timeout, "on_timeout"),
+        )
+
+    def compensate_on_failure(self: B) -> B:
+        """When the run fails, undo its completed jobs with their `compensate=` steps."""
+        return self._with(compensate_on_failure=True)
+
+    def on_failure(self: B, step: Any) -> B:
+        """Run a step each time that the run fails."""
+        return self._with(on_failure=(*self.blueprint.on_failure, _hook(step)))
+
+    def on_cancel(self: B, step: Any) -> B:
+        """Run a step when the run has been cancelled."""
+        return self._with(on_cancel=(*self.blueprint.on_cancel, _hook(step)))
+
+    def must_complete_within(self: B, duration: Duration) -> B:
+        """Fail the run if it has not completed this long after it began, or was last retried."""
+        return self._with(deadline=as_positive_seconds(duration, "A deadline"))
+
+    def _stage(self: B, kind: str, steps: list[StepDefinition], options: dict[str, Any], **fields: Any) -> B:
+        for option, value in options.items():
+            if option not in STAGE_OPTIONS:
+                raise DefinitionError(
+                    f"Unknown option {option!r} for .{kind}(). {suggest(option, [*STAGE_OPTIONS, *fields])} "
+                    "A step's own options go in step(a_step, ...)."
+                )
+            if value is not None:
+                fields[option] = as_name(value, option if option == "label" else f"{option}, a state key,")
+        labels = self.blueprint.labels
+        if label := fields.get("label"):
+            if label in labels:
+                raise DefinitionError(f"Workflow {self.name!r} already has a stage labelled {label!r}.")
+            labels = labels | {label}
+        return self._with(last=Draft(self.blueprint.last, kind, tuple(steps), fields), labels=labels)
+
+    def _with(self: B, **changes: Any) -> B:
+        changed = copy.copy(self)
+        vars(changed).pop("plan", None)
+        changed.blueprint = self.blueprint._replace(**changes)
+        return changed
+
+
+def _usable(thing: Any, *, takes_item: bool = False) -> StepDefinition:
+    definition = as_step(thing)
+    if definition.kind != "task":
+        definition.name  # noqa: B018 - reports bad options and clashing names now
+    check_arguments(definition, takes_item=takes_item)
+    if (undo := definition.options.get("compensate")) is not None:
+        check_arguments(_not_a_workflow(as_step(undo), "compensate"), takes_item=takes_item)
+    return definition
+
+
+def _hook(thing: Any) -> StepDefinition:
+    return _not_a_workflow(_usable(thing), "A hook")
+
+
+def _not_a_workflow(definition: StepDefinition, what: str) -> StepDefinition:
+    if definition.kind == "workflow":
+        raise DefinitionError(f"{what} must be one step, not a workflow. The step may dispatch a workflow.")
+    return definition

@@ -1,0 +1,98 @@
+"""Checks on the options of steps, workflows and dispatch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from celery.utils.time import rate
+
+from celery_queuety.errors import DefinitionError, as_seconds, suggest
+
+MAX_NAME_LENGTH = 200
+BUILT_IN_DEFAULTS: dict[str, Any] = {
+    "max_attempts": 3,
+    "backoff": 5.0,
+    "max_backoff": 3600.0,
+    "optional": False,
+}
+
+
+def as_name(value: Any, what: str) -> str:
+    if (
+        isinstance(value, str)
+        and 0 < len(value) <= MAX_NAME_LENGTH
+        and value.encode(errors="replace").decode() == value
+    ):
+        return str.__str__(value)
+    raise DefinitionError(f"{what} must be text of 1 to {MAX_NAME_LENGTH} characters, not {value!r:.80}.")
+
+
+def as_count(value: Any, what: str, least: int = 1, most: int = 10**9) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise DefinitionError(f"{what} must be a whole number from {least} to {most:,}, not {value!r:.80}.")
+    return int(value)
+
+
+def as_priority(value: Any, what: str) -> int:
+    return as_count(value, what, 0, 255)
+
+
+def as_positive_seconds(value: Any, what: str) -> float:
+    seconds = as_seconds(value, what)
+    if not seconds:
+        raise DefinitionError(f"{what} must be more than 0.")
+    return seconds
+
+
+def _as_flag(value: Any, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise DefinitionError(f"{what} must be True or False, not {value!r:.80}.")
+    return value
+
+
+def _as_rate(value: Any, what: str) -> Any:
+    try:
+        if isinstance(value, str | int | float) and rate(value) >= 0:
+            return value
+    except (KeyError, ValueError):
+        pass
+    raise DefinitionError(f'{what} must be like "10/s", "100/m" or "500/h", not {value!r:.80}.')
+
+
+STEP_OPTIONS: dict[str, Callable[[Any, str], Any]] = {
+    "max_attempts": as_count,
+    "backoff": as_seconds,
+    "max_backoff": as_seconds,
+    "queue": as_name,
+    "priority": as_priority,
+    "rate_limit": _as_rate,
+    "time_limit": as_positive_seconds,
+    "soft_time_limit": as_positive_seconds,
+    "name": as_name,
+    "result_key": as_name,
+    "optional": _as_flag,
+    "compensate": lambda step, _: step,
+}
+NOT_DEFAULTS = ("name", "result_key", "rate_limit", "compensate")
+"""Celery keeps a rate limit by task name, so only the step's declaration can set one."""
+
+
+def checked(options: Any, owner: str, refused: Collection[str] = ()) -> dict[str, Any]:
+    """The options that are set, in their plain form."""
+    if not isinstance(options, Mapping):
+        raise DefinitionError(f"The options of {owner} must be a dict, not {type(options).__name__}.")
+    plain = {}
+    for option, value in options.items():
+        if option not in STEP_OPTIONS:
+            hint = (
+                "Did you mean 'max_attempts'?" if option == "max_retries" else suggest(option, STEP_OPTIONS)
+            )
+            raise DefinitionError(f"Unknown option {option!r} for {owner}. {hint}")
+        if option in refused:
+            raise DefinitionError(f"{option} can't be set for {owner}. Set it where the step is declared.")
+        if value is not None:
+            plain[option] = STEP_OPTIONS[option](value, f"{option} of {owner}")
+    if plain.get("soft_time_limit", 0) > plain.get("time_limit", float("inf")):
+        raise DefinitionError(f"soft_time_limit of {owner} must not exceed its time_limit.")
+    return plain

@@ -1,0 +1,244 @@
+"""Declaring steps. They need no app: each `Queuety` makes Celery tasks of all that are declared."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol, overload
+
+from celery import Task
+from celery.canvas import Signature
+from celery.local import Proxy
+
+from celery_queuety.definition.options import STEP_OPTIONS, as_name, checked
+from celery_queuety.errors import DefinitionError
+
+Kind = Literal["class", "function", "task", "name", "workflow"]
+
+
+class Watcher(Protocol):
+    def step_declared(self) -> None: ...
+
+
+declared: list[StepDefinition] = []
+watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
+_by_name: dict[str, StepDefinition] = {}
+
+
+class WorkflowLike:
+    """Marks the builder, which this module can't import."""
+
+    name: str
+
+
+class Step:
+    """Subclass it and write `handle(self, state)`. A new instance serves each attempt."""
+
+    handle: Callable[..., Any]
+    _definition: ClassVar[StepDefinition]
+
+    def config(self) -> Mapping[str, Any]:
+        """The step's options."""
+        return {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._definition = StepDefinition("class", cls, {})
+        if hasattr(cls, "handle") and not getattr(cls.handle, "__isabstractmethod__", False):
+            _declare(cls._definition)
+
+
+class StepDefinition:
+    """What `step(...)` returns. Calling it calls what it was made from."""
+
+    def __init__(
+        self, kind: Kind, target: Any, given: dict[str, Any], base: StepDefinition | None = None
+    ) -> None:
+        if kind == "function":
+            functools.update_wrapper(self, target, updated=())
+        self.kind = kind
+        self.target = target
+        self.given = given
+        self.base = base
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.target(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<step {'of a task' if self.kind == 'task' else self.label}>"
+
+    @property
+    def label(self) -> str:
+        """For errors. Unlike `name`, it never runs users' code or finalizes an app."""
+        if self.kind == "task":
+            return "the wrapped task"
+        if self.kind == "workflow":
+            return f"workflow {self.target.name!r}"
+        return str(getattr(self.target, "__qualname__", self.target))
+
+    @property
+    def declaration(self) -> StepDefinition:
+        """The definition that became a Celery task. `step(a_step, ...)` only varies its options."""
+        return self.base.declaration if self.base and "name" not in self.given else self
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        if self.base:
+            return self.base.options | self.given
+        if self.kind != "class":
+            return self.given
+        if not hasattr(self.target, "handle"):
+            raise DefinitionError(f"{self.label} has no handle method. Write `def handle(self, state):`.")
+        try:
+            inspect.signature(self.target).bind()
+        except TypeError:
+            raise DefinitionError(
+                f"{self.label}.__init__ must take no arguments: workers create the step."
+            ) from None
+        return checked(self.target().config() or {}, f"{self.label}.config()")
+
+    @cached_property
+    def name(self) -> str:
+        if self.kind == "name":
+            return str(self.target)
+        if self.kind == "workflow":
+            return str(self.target.name)
+        if self.declaration is not self:
+            return self.declaration.name
+        name: str = self.options.get("name") or self._default_name()
+        _reserve(name, self)
+        return name
+
+    def _default_name(self) -> str:
+        if self.kind == "task":
+            return f"{self.target.name}.step"
+        module = self.target.__module__
+        if module == "__main__":
+            # A script's steps must have the names that a worker gives them when it imports the script.
+            main = sys.modules[module]
+            module = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
+        return f"{module}.{self.target.__qualname__}"
+
+
+@overload
+def step(target: None = None, /, **options: Any) -> Callable[[Any], StepDefinition]: ...
+@overload
+def step(target: Any, /, **options: Any) -> StepDefinition: ...
+def step(target: Any = None, /, **options: Any) -> Any:
+    """Make a step of a function, an existing task or a name, or vary the options of a step or a workflow."""
+    if target is None:
+        checked(options, "step()")
+        return lambda target: step(target, **options)
+    # Any isinstance() on a task's proxy would finalize its app, perhaps before that is configured.
+    if _is_task(target):
+        definition = StepDefinition("task", target, checked(options, "step()"))
+    elif isinstance(target, str):
+        given = checked(options, f"the step named {target!r:.80}", ("name", "rate_limit"))
+        return StepDefinition("name", as_name(target, "A step's name"), given)
+    elif isinstance(target, WorkflowLike):
+        given = checked(
+            options, f"workflow {target.name!r} as a step", set(STEP_OPTIONS) - {"optional", "result_key"}
+        )
+        return StepDefinition("workflow", target, given)
+    elif inspect.isfunction(target) and target.__name__ != "<lambda>":
+        definition = StepDefinition("function", target, checked(options, target.__qualname__))
+        definition.name  # noqa: B018 - a clash of names is reported where it is written
+    else:
+        base = as_step(target)
+        if base.kind in ("name", "workflow"):
+            return step(base.target, **(base.given | options))
+        given = checked(options, base.label, () if options.get("name") else ("rate_limit",))
+        definition = StepDefinition(base.kind, base.target, given, base)
+    if definition.declaration is definition:
+        _declare(definition)
+    return definition
+
+
+def as_step(thing: Any) -> StepDefinition:
+    """What the builder was given, as a step, or else an error with the line to write."""
+    if _is_task(thing):
+        name = thing.__name__
+        raise DefinitionError(
+            f"{name} is a Celery task, not a step. At module level, write "
+            f'`{name}_step = step({name}, result_key="...")`, and use that.'
+        )
+    if isinstance(thing, StepDefinition):
+        return thing
+    if isinstance(thing, type) and issubclass(thing, Step) and thing is not Step:
+        return thing._definition
+    if isinstance(thing, str | WorkflowLike):
+        return step(thing)
+    raise DefinitionError(_not_a_step(thing))
+
+
+def _not_a_step(thing: Any) -> str:
+    if isinstance(thing, Step):
+        name = type(thing).__name__
+        return f"Give the class, not an instance: write `{name}` for `{name}()`."
+    if isinstance(thing, Signature):
+        return (
+            "A Celery signature is not a step. Write `step(the_task)` at module level, and put its "
+            "arguments in the state."
+        )
+    if inspect.isfunction(thing) and thing.__name__ == "<lambda>":
+        return "A lambda can't be a step, because workers find steps by name. Write `@step` over a `def`."
+    if inspect.isfunction(thing):
+        return f"{thing.__name__} is not a step yet. Write `@step` above `def {thing.__name__}(state):`."
+    if isinstance(thing, list | tuple | set):
+        return "A list is not a step. For steps that run at the same time, write `.parallel([...])`."
+    return (
+        f"{thing!r:.80} is not a step. Give a Step subclass, a @step function, step(a_task), "
+        "a step's name or a workflow."
+    )
+
+
+def _is_task(thing: Any) -> bool:
+    return issubclass(type(thing), Proxy | Task)
+
+
+def _declare(definition: StepDefinition) -> None:
+    declared.append(definition)
+    for watcher in list(watchers):
+        watcher.step_declared()
+
+
+def _reserve(name: str, definition: StepDefinition) -> None:
+    earlier = _by_name.setdefault(name, definition)
+    if earlier is definition:
+        return
+    if _origin(earlier) != _origin(definition):
+        raise DefinitionError(
+            f"Two different steps are named {name!r}: {_place(earlier)} and {_place(definition)}. "
+            "Give one of them another name with name=."
+        )
+    if earlier.options.get("rate_limit") != definition.options.get("rate_limit"):
+        raise DefinitionError(
+            f"The step {name!r} is declared with two rate limits, and Celery keeps one for a name. "
+            "Give one of them another name with name=."
+        )
+
+
+def _origin(definition: StepDefinition) -> object:
+    """Equal for the same code, also when its module has been reloaded."""
+    target = definition.target
+    if definition.kind == "task":
+        return target.name
+    if "<locals>" in target.__qualname__:
+        return target
+    return target.__module__, target.__qualname__, _line(definition)
+
+
+def _line(definition: StepDefinition) -> int | None:
+    function = inspect.unwrap(definition.target.handle if definition.kind == "class" else definition.target)
+    return getattr(getattr(function, "__code__", None), "co_firstlineno", None)
+
+
+def _place(definition: StepDefinition) -> str:
+    if definition.kind == "task":
+        return f"the task {definition.target.name}"
+    return f"{definition.target.__module__}.{definition.label} (line {_line(definition)})"

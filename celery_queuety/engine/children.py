@@ -1,0 +1,113 @@
+"""A workflow as a step: the job runs for as long as a child run does."""
+
+from __future__ import annotations
+
+from celery_queuety.engine import codec, items, jobs, lifecycle, resuming, snapshots, undo
+from celery_queuety.engine.outcomes import Result, Setback
+from celery_queuety.engine.records import ACTIVE, FORMAT, Head, Job, JobStatus, Parent, RunStatus, new_id
+from celery_queuety.engine.run import OpenRun
+from celery_queuety.errors import DataLost
+
+
+def start(run: OpenRun, job: Job) -> None:
+    """Begin the child, resume it if it failed, or, for an undo job, undo it."""
+    job.status, job.started = JobStatus.RUNNING, run.tx.now
+    job.attempt += 1
+    job.tries += 1
+    child = _child(run, job) if job.child else None
+    if child and job.kind == "undo":
+        _undo(job, child)
+    elif child and child.head.status is RunStatus.FAILED:
+        resuming.retry(child, codec.split(run.tx.get(run.record, "correction") or "{}"))
+    else:
+        _create(run, job)
+
+
+def is_out_of_step(run: OpenRun, job: Job) -> bool:
+    """Whether a running child has yet to follow its parent's pause, resumption or cancellation."""
+    status = _child(run, job).head.status
+    if _is_abandoned(run, job):
+        return status in ACTIVE or status is RunStatus.PAUSED
+    if run.head.status is RunStatus.PAUSED:
+        return status in ACTIVE
+    return run.head.status in ACTIVE and status is RunStatus.PAUSED
+
+
+def bring_into_step(run: OpenRun, job: Job) -> None:
+    child = _child(run, job)
+    if _is_abandoned(run, job):
+        lifecycle.cancel(child)
+    elif run.head.status is RunStatus.PAUSED:
+        lifecycle.pause(child)
+    else:
+        resuming.resume(child)
+
+
+def report(child: OpenRun) -> None:
+    """Tell the parent's job how its child ended."""
+    head = child.head
+    assert head.parent
+    run = child.tx.run(head.parent.run)
+    job = run and run.job(head.parent.job)
+    if not run or not job or job.status is not JobStatus.RUNNING or job.child != child.id:
+        return
+    if head.status is RunStatus.COMPLETED:
+        jobs.complete(run, job, _result(run, job, child))
+    elif job.kind == "undo" and head.status is not RunStatus.FAILED:
+        jobs.complete(run, job, Result())
+    elif head.status is RunStatus.CANCELLED:
+        jobs.cancel(run, job)
+    else:
+        failure = child.failure(lifecycle.failure_number(head))
+        jobs.fail(run, job, Setback(failure, final=True, needs_person=head.needs_person))
+
+
+def _create(run: OpenRun, job: Job) -> None:
+    plan = run.step_of(job).workflow
+    assert plan
+    outer, is_item = run.head, job.kind == "item"
+    job.child = new_id()
+    run.tx.append(run.record, "children", job.child)
+    path = [*(outer.parent.path if outer.parent else ()), (job.stage, 0 if is_item else job.branch)]
+    in_item = is_item or bool(outer.parent and outer.parent.in_item)
+    head = Head(FORMAT, plan.name, outer.plan, run.tx.now, queue=outer.queue, priority=outer.priority)
+    head.headers = outer.headers
+    head.parent = Parent(run.id, job.key, run.root_id, path, snapshots.layers(run), in_item)
+    state = {codec.encode_key(run.stage.item_key): items.item_of(run, job)} if is_item else {}
+    lifecycle.create(run.tx, job.child, head, state)
+    if plan.may_undo:
+        undo.remember_child(run, job)
+
+
+def _undo(job: Job, child: OpenRun) -> None:
+    assert child.head.parent
+    child.head.parent.job = job.key
+    if child.head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATED):
+        child.tx.later(lambda: report(child))
+    else:
+        lifecycle.cancel(child)
+
+
+def _result(run: OpenRun, job: Job, child: OpenRun) -> Result:
+    written = dict(snapshots.own(child))
+    if job.kind == "item":
+        written.pop(codec.encode_key(run.plan.stages[job.stage].item_key), None)
+        return Result(value=codec.as_dict_value(written))
+    result_key = run.step_of(job).options.get("result_key")
+    return Result(
+        written if result_key is None else {codec.encode_key(result_key): codec.as_dict_value(written)}
+    )
+
+
+def _is_abandoned(run: OpenRun, job: Job) -> bool:
+    head = run.head
+    return job.kind != "undo" and (
+        bool(head.undo) or head.status is RunStatus.CANCELLED or job.visit != head.visit
+    )
+
+
+def _child(run: OpenRun, job: Job) -> OpenRun:
+    child = run.tx.run(job.child)
+    if child is None:
+        raise DataLost(run.id, "child run")
+    return child

@@ -1,0 +1,142 @@
+"""How a run begins, stops and ends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from celery_queuety.engine import align, children, jobs, names, snapshots, stages, undo
+from celery_queuety.engine.codec import Delta
+from celery_queuety.engine.plan import Plan, StepRef
+from celery_queuety.engine.records import GOING_FORWARD, Failure, Head, Job, RunStatus, dump
+from celery_queuety.engine.run import PRESENT, OpenRun
+from celery_queuety.engine.transaction import Event, Transaction
+from celery_queuety.errors import DataLost, WorkflowStateError
+
+
+def dispatch(tx: Transaction, plan: Plan, run_id: str, head: Head, state: Delta) -> str:
+    """Returns the run's id, which is an earlier run's if that has the same idempotency key."""
+    tx.engine.remember(head.plan, plan)
+    if head.key is not None:
+        record, field = names.idempotency(head.key), names.escaped(head.name)
+        if earlier := tx.get(record, field, guess=""):
+            return earlier
+        tx.put(record, field, run_id, unique=True)
+    if not tx.get(names.plan(head.plan), "live", guess=PRESENT):
+        tx.put(names.plan(head.plan), "live", PRESENT)
+        tx.put(names.plan(head.plan), "plan", plan.text)
+        tx.index(names.PLANS, f"{names.escaped(head.name)} {head.plan}", 0)
+    create(tx, run_id, head, state)
+    return run_id
+
+
+def create(tx: Transaction, run_id: str, head: Head, state: Delta) -> None:
+    """A head with `wake` set waits until then to begin."""
+    run = tx.open(OpenRun(tx, run_id, head))
+    tx.get(run.record, "head", guess="")
+    tx.put(run.jobs_record, "@", PRESENT)
+    snapshots.replace(run, state)
+    set_deadline(run, max(tx.now, head.wake))
+    tx.events.append(Event("run_started", run))
+    if head.wake:
+        head.status, head.entered = RunStatus.WAITING, False
+    else:
+        stages.move_to(run, 0)
+
+
+def set_deadline(run: OpenRun, start: float) -> None:
+    if run.plan.deadline is not None:
+        run.head.deadline = start + run.plan.deadline
+
+
+def miss_deadline(run: OpenRun) -> None:
+    failure = Failure("DeadlineExceeded", f"The run did not complete within {run.plan.deadline:g} s.")
+    if run.head.entered and not run.stage.steps:
+        stages.hold(run, failure, needs_person=False)
+    else:
+        fail(run, failure, needs_person=False)
+
+
+def fail(run: OpenRun, failure: Failure, *, needs_person: bool) -> None:
+    _note_failure(run, failure, needs_person)
+    plan = run.plan
+    _start_hooks(run, plan.on_failure, f"failure{run.head.failures}")
+    if plan.compensate_on_failure and not run.head.undo:
+        undo.begin(run, RunStatus.COMPENSATED)
+    else:
+        end(run, RunStatus.FAILED)
+        align.request(run, at_once=False)
+
+
+def fail_for_lost_data(tx: Transaction, loss: DataLost) -> None:
+    """Like `fail`, but with no hook and no undo: they would run on partial data."""
+    run = tx.run(loss.run_id)
+    if run and not run.head.status.ended:
+        _note_failure(run, Failure("DataLost", str(loss)), needs_person=True)
+        end(run, RunStatus.FAILED)
+
+
+def failure_number(head: Head) -> int:
+    """The failure that the run's status stands for, or 0."""
+    if head.status is RunStatus.FAILED:
+        return head.failures
+    return head.undo.cause if head.undo else 0
+
+
+def cancel(run: OpenRun) -> None:
+    head = run.head
+    if head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATING):
+        return
+    if head.status is RunStatus.COMPENSATED or (head.status is RunStatus.COMPLETED and not head.parent):
+        raise WorkflowStateError(f"Run {run.id} is {head.status}, so it can't be cancelled.")
+    if run.plan.may_undo:
+        undo.begin(run, RunStatus.CANCELLED)
+    else:
+        end(run, RunStatus.CANCELLED)
+        align.request(run)
+
+
+def pause(run: OpenRun) -> None:
+    if run.head.status not in GOING_FORWARD:
+        raise WorkflowStateError(f"Run {run.id} is {run.head.status}, so it can't be paused.")
+    run.head.status = RunStatus.PAUSED
+    align.request(run)
+
+
+def reopen(run: OpenRun, status: RunStatus) -> None:
+    """Begin a new epoch, in which the run's waiting jobs are offered again."""
+    head = run.head
+    head.status, head.ended, head.expires = status, 0, 0
+    head.epoch += 1
+    align.request(run)
+
+
+def end(run: OpenRun, status: RunStatus) -> None:
+    tx, head = run.tx, run.head
+    head.status, head.ended = status, tx.now
+    if status is not RunStatus.FAILED and not head.parent:
+        head.expires = tx.now + tx.engine.limits.retention
+    tx.change.notices.append(run.id)
+    if status is RunStatus.COMPLETED:
+        tx.events.append(Event("run_completed", run))
+    elif status is RunStatus.CANCELLED:
+        tx.events.append(Event("run_cancelled", run))
+        _start_hooks(run, run.plan.on_cancel, "cancel")
+    if head.parent:
+        tx.later(lambda: children.report(run))
+
+
+def _note_failure(run: OpenRun, failure: Failure, needs_person: bool) -> None:
+    head = run.head
+    head.failures += 1
+    head.needs_person = needs_person
+    run.tx.put(run.record, f"failure/{head.failures}", dump(failure))
+    run.tx.events.append(Event("run_failed", run, failure))
+
+
+def _start_hooks(run: OpenRun, hooks: Sequence[StepRef], occasion: str) -> None:
+    head = run.head
+    for position, step in enumerate(hooks):
+        job = Job(
+            f"{occasion}.{position}", step.name, "hook", head.stage, head.visit, head.failures, ref=step
+        )
+        jobs.start(run, run.add_job(job), hand_off=False)

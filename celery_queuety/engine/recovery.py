@@ -1,0 +1,57 @@
+"""What becomes of a job when its worker, its message or its step is missing."""
+
+from __future__ import annotations
+
+from celery_queuety.engine import jobs, names
+from celery_queuety.engine.indexing import Held, Queued
+from celery_queuety.engine.outcomes import Setback, permanent
+from celery_queuety.engine.records import Failure
+from celery_queuety.engine.transaction import Transaction
+
+UNKNOWN_STEP_PATIENCE = 600
+
+
+def lose(tx: Transaction, attempt: Held, failure: Failure, *, final: bool = False, since: float = 0) -> None:
+    """An attempt ended without a word. `final` is for a revoke."""
+    tx.spend(names.RUNNING, " ".join(attempt))
+    if found := jobs.held(tx, attempt.run_id, attempt.key, int(attempt.tries), attempt.task_id):
+        run, job = found
+        may_not_repeat = job.terms is not None and job.terms.max_attempts == 1
+        jobs.fail(run, job, Setback(failure, final=final, needs_person=final or may_not_repeat, since=since))
+
+
+def resend(tx: Transaction, queue: str, message: Queued) -> None:
+    """Send the same message again: if the first turns up after all, whichever comes first runs the job."""
+    tx.spend(names.queued(queue), " ".join(message))
+    found = jobs.offered(tx, message.run_id, message.key, message.task_id)
+    if not found or not found.job.sent or str(found.job.resends) != message.resends:
+        return
+    if route := jobs.route_or_bury(*found):
+        found.job.resends += 1
+        jobs.send(*found, route)
+
+
+def refuse(tx: Transaction, run_id: str, key: str, task_id: str, failure: Failure) -> None:
+    """Bury a job that never started."""
+    if found := jobs.offered(tx, run_id, key, task_id):
+        jobs.fail(*found, permanent(failure))
+
+
+def decline(
+    tx: Transaction, run_id: str, key: str, task_id: str, *, known: bool, longest_wait: float
+) -> None:
+    """A worker lacks the job's step. `known` tells whether a live worker on the queue has it."""
+    found = jobs.offered(tx, run_id, key, task_id)
+    if not found:
+        return
+    run, job = found
+    job.unknown_since = job.unknown_since or tx.now
+    waited = tx.now - job.unknown_since
+    if waited >= UNKNOWN_STEP_PATIENCE and not known:
+        message = (
+            f"No worker on the queue {job.queue!r} has known the step {job.step!r} for "
+            f"{UNKNOWN_STEP_PATIENCE // 60} minutes. Deploy a worker that imports it, then retry the run."
+        )
+        jobs.fail(run, job, Setback(Failure("UnknownStep", message), final=True))
+    else:
+        job.sent, job.due = 0, tx.now + (1 if known else min(1 + waited / 2, longest_wait))

@@ -1,0 +1,82 @@
+"""Setting a paused or failed run going again."""
+
+from __future__ import annotations
+
+from celery_queuety.engine import codec, groups, lifecycle, snapshots, stages, undo, waits
+from celery_queuety.engine.codec import Delta
+from celery_queuety.engine.records import ACTIVE, Head, RunStatus
+from celery_queuety.engine.run import OpenRun
+from celery_queuety.errors import DefinitionError, WorkflowStateError, suggest
+
+
+def resume(run: OpenRun) -> None:
+    head = run.head
+    if head.status in ACTIVE:
+        return
+    if head.status is not RunStatus.PAUSED:
+        hint = " Use retry_workflow." if head.status is RunStatus.FAILED else ""
+        raise WorkflowStateError(f"Run {run.id} is {head.status}, not paused.{hint}")
+    _go_on(run)
+
+
+def retry(run: OpenRun, correction: Delta, from_label: str | None = None) -> None:
+    head = run.head
+    if head.status is not RunStatus.FAILED:
+        raise WorkflowStateError(f"Run {run.id} is {head.status}. Only a failed run can be retried.")
+    if run.failure(head.failures).type == "DataLost":
+        raise WorkflowStateError(run.failure(head.failures).message)
+    if from_label is not None:
+        _rewind(run, from_label)
+    if correction:
+        _correct(run, correction)
+    if run.plan.children:
+        run.tx.put(run.record, "correction", codec.join(correction))
+    head.needs_person, head.jumps = False, 0
+    if head.undo:
+        undo.begin(run, head.undo.outcome)
+        return
+    head.allowance = head.epoch + 1
+    lifecycle.set_deadline(run, run.tx.now)
+    _go_on(run)
+
+
+def suits_retry_by_name(head: Head, max_times: int) -> bool:
+    return not head.needs_person and head.retries_by_name < max_times
+
+
+def _go_on(run: OpenRun) -> None:
+    head = run.head
+    lifecycle.reopen(run, RunStatus.RUNNING)
+    if head.wake or (head.entered and not run.stage.steps):
+        waits.go_on_waiting(run)
+    elif not head.entered:
+        stages.move_to(run, head.stage)
+
+
+def _rewind(run: OpenRun, label: str) -> None:
+    labels = run.plan.labels
+    if run.head.undo:
+        raise WorkflowStateError(f"Run {run.id} has begun to undo its steps, so it can't be rewound.")
+    if label not in labels:
+        raise DefinitionError(f"Workflow {run.head.name!r} has no label {label!r}. {suggest(label, labels)}")
+    visit = run.visit_to(labels[label])
+    if not visit or not visit.state:
+        raise WorkflowStateError(f"Run {run.id} never reached the stage labelled {label!r}.")
+    snapshots.replace(run, snapshots.load(run, run.id, visit.state))
+    run.tx.change.drops.append(run.results_record)
+    run.head.stage, run.head.entered, run.head.wake = labels[label], False, 0
+    run.head.visit += 1  # disowns jobs that are still running
+
+
+def _correct(run: OpenRun, correction: Delta) -> None:
+    if run.head.entered and run.stage.kind == "for_each" and not run.head.undo:
+        key = codec.encode_key(run.stage.key)
+        if key in correction and correction[key] != snapshots.current(run).get(key):
+            raise WorkflowStateError(
+                f"Run {run.id} has started its for_each over {run.stage.key!r}, so that list can't change. "
+                "Give the stage a label, and retry with from_label= as well."
+            )
+    snapshots.check_fits(run, correction)
+    snapshots.write(run, correction)
+    if groups.is_open(run):
+        groups.override(run, correction)

@@ -1,0 +1,1 @@
+"""All that touches Celery: tasks, messages, handoff, leases and the sweeper."""

@@ -1,0 +1,126 @@
+"""Joins the engine to one Celery app: applies a rule, and then does what its change calls for."""
+
+from __future__ import annotations
+
+import mmap
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from celery.exceptions import SoftTimeLimitExceeded
+
+from celery_queuety.engine import names, timers
+from celery_queuety.engine.core import Engine
+from celery_queuety.engine.storage import Cells, Change, Store
+from celery_queuety.engine.transaction import Carrier, Offer, Transaction
+from celery_queuety.errors import StoreUnavailable
+from celery_queuety.runtime import reporting
+from celery_queuety.runtime.attempt import Attempt
+from celery_queuety.runtime.broker import Broker
+from celery_queuety.runtime.catalog import Catalog
+from celery_queuety.runtime.delivery import Delivery
+from celery_queuety.runtime.messages import Composer
+from celery_queuety.runtime.routing import Router
+from celery_queuety.runtime.settings import Settings
+from celery_queuety.runtime.waiting import Listener
+from celery_queuety.store.resending import ResendingStore
+
+T = TypeVar("T")
+
+QUEUE_NOTED_FOR = 600
+
+
+def firing(timer: str) -> Callable[[Transaction], None]:
+    return lambda tx: timers.fire(tx, timer)
+
+
+class Runtime:
+    def __init__(self, app: Any, catalog: Catalog, settings: Settings, store: Store) -> None:
+        self.app = app
+        self.catalog = catalog
+        self.settings = settings
+        self.plain_store = store
+        self.store: Store = ResendingStore(store)
+        self.patient_store: Store = ResendingStore(
+            store, forever=True, interruptions=(SoftTimeLimitExceeded,)
+        )
+        """For a worker that holds a job: it waits out an outage rather than lose the outcome."""
+        self.router = Router(app, catalog, self.store)
+        self.engine = Engine(self.router, settings)
+        self.composer = Composer(app, catalog)
+        self.broker = Broker(app)
+        self._noted_queues: dict[str, float] = {}
+        self._shutdown_flag = mmap.mmap(-1, 1)  # shared with the processes that this one forks
+
+    @cached_property
+    def listener(self) -> Listener:
+        return Listener(self.store)
+
+    def apply(self, rule: Callable[[Transaction], T], known: Cells | None = None) -> T | None:
+        return self.commit(rule, known, None)[0]
+
+    def require(self, rule: Callable[[Transaction], None]) -> None:
+        """For a user's call, which must say so if its run has lost data."""
+        if loss := self.commit(rule, None, None)[1].loss:
+            raise loss
+
+    def view(self, look: Callable[[Transaction], T], known: Cells | None = None) -> T:
+        return self.engine.view(self.store, look, known)
+
+    def commit(
+        self, rule: Callable[[Transaction], T], known: Cells | None, carrier: Carrier | None
+    ) -> tuple[T | None, Transaction, Cells]:
+        committed = self.engine.transact(self.patient_store if carrier else self.store, rule, known, carrier)
+        self.follow_through(committed[1])
+        return committed
+
+    def fire(self, timer: str) -> None:
+        self.apply(firing(timer))
+
+    def follow_through(self, tx: Transaction) -> None:
+        """Send, report and follow up on an applied change."""
+        self._announce(tx)
+        due = deque(tx.follow_ups)
+        try:
+            while due:
+                followed = self.engine.transact(self.store, firing(due.popleft()))[1]
+                self._announce(followed)
+                due.extend(followed.follow_ups)
+        except StoreUnavailable:
+            pass  # they are timers, so a sweeper will come to them
+
+    def deliver(self, task: Any, task_id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
+        return Delivery(self, task_id, request).run(task, args, kwargs)
+
+    def invoke(self, attempt: Attempt, state: dict[Any, Any], item: list[Any]) -> Any:
+        """The test helpers override this to stand in for steps."""
+        return attempt.invoke(state, item)
+
+    def begin_shutdown(self) -> None:
+        self._shutdown_flag[0] = 1
+
+    def is_shutting_down(self) -> bool:
+        return bool(self._shutdown_flag[0])
+
+    def send(self, offers: list[Offer]) -> None:
+        self.broker.publish([self.composer.compose(offer) for offer in offers])
+        self._note_queues(offers)
+
+    def _announce(self, tx: Transaction) -> None:
+        for event in tx.events:
+            reporting.report(event)
+        if tx.offers:
+            self.send(tx.offers)
+
+    def _note_queues(self, offers: list[Offer]) -> None:
+        """So that queues which no worker serves can be found."""
+        now = time.monotonic()
+        queues = {offer.route.queue for offer in offers if self._noted_queues.get(offer.route.queue, 0) < now}
+        if queues:
+            try:
+                self.plain_store.apply(Change(index={names.QUEUES: dict.fromkeys(queues, 0)}))
+            except StoreUnavailable:
+                return
+            self._noted_queues.update(dict.fromkeys(queues, now + QUEUE_NOTED_FOR))

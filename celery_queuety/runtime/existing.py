@@ -1,0 +1,150 @@
+"""Calling an existing Celery task as a step."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from celery.app.task import Context
+from celery.exceptions import MaxRetriesExceededError, Retry
+
+from celery_queuety.errors import PermanentError
+from celery_queuety.runtime.context import current_attempt
+
+UNLIMITED = 10**9
+Parameter = inspect.Parameter
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_INHERITED = ("rate_limit", "time_limit", "soft_time_limit", "acks_late", "send_events", "throws")
+
+
+def inherited_attributes(original: Any) -> dict[str, Any]:
+    return {"original": original} | {name: getattr(original, name) for name in _INHERITED}
+
+
+def own_attempts(original: Any) -> int:
+    retries = getattr(original, "retry_kwargs", {}).get("max_retries", original.max_retries)
+    return UNLIMITED if retries is None else int(retries) + 1
+
+
+def attempts_after_loss(original: Any) -> int:
+    """A task is repeated after a lost worker only if it says that it may be."""
+    return (
+        own_attempts(original)
+        if original.acks_late or getattr(original, "retry_on_worker_lost", False)
+        else 1
+    )
+
+
+@lru_cache(maxsize=1024)
+def _parameters(original: Any) -> tuple[list[Parameter], bool]:
+    """The named ones, and whether it takes `**kwargs`."""
+    every = inspect.signature(original.run).parameters.values()
+    named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return named, any(p.kind is p.VAR_KEYWORD for p in every)
+
+
+def lacking(original: Any, keys: Collection[Any]) -> str:
+    """Says which parameters the state can't fill, if any."""
+    missing = [p.name for p in _parameters(original)[0] if p.default is p.empty and p.name not in keys]
+    if not missing:
+        return ""
+    return (
+        f"The task {original.name} needs {', '.join(map(repr, missing))}, which the state lacks. Put it in "
+        "the dispatched state, or return it from an earlier step."
+    )
+
+
+def arguments_for(
+    original: Any, state: dict[Any, Any], item: tuple[Any, ...], item_key: str | None
+) -> Arguments:
+    """An item goes to the parameter named `item_key`, or else to the first."""
+    named, takes_any = _parameters(original)
+    values = {
+        p.name: state[p.name]
+        for p in named[bool(item) and all(p.name != item_key for p in named) :]
+        if p.name in state
+    }
+    if takes_any and not named:
+        values = {key: value for key, value in state.items() if isinstance(key, str)}
+    if item:
+        by_key = not named or any(p.name == item_key for p in named)
+        values[str(item_key) if by_key else named[0].name] = item[0]
+    if problem := lacking(original, values):
+        raise PermanentError(problem)
+    return tuple(values.pop(p.name, p.default) for p in named if p.kind is p.POSITIONAL_ONLY), values
+
+
+def call(task: Any, arguments: Arguments) -> Any:
+    original, (args, kwargs) = task.original, arguments
+    with _as_original(task, arguments):
+        try:
+            original.before_start(task.request.id, args, kwargs)
+            returned = original(*args, **kwargs)
+            if isinstance(returned, Retry):  # self.retry(throw=False)
+                raise returned
+        except Retry as retry:
+            if retry.sig and (tuple(retry.sig.args), retry.sig.kwargs) != arguments:
+                raise PermanentError(
+                    f"{original.name} called self.retry() with new arguments, but as a step it is filled "
+                    "from the state on every attempt. Call self.retry() without args or kwargs."
+                ) from None
+            raise
+        except MaxRetriesExceededError:
+            # Celery's message lists the arguments, which are state.
+            raise MaxRetriesExceededError(f"{original.name} has used all of its retries.") from None
+    return returned
+
+
+def wait_asked_by(retry: Retry) -> float | None:
+    when = retry.when
+    if isinstance(when, datetime):
+        return max(0.0, (when - datetime.now(when.tzinfo)).total_seconds())
+    return None if when is None else float(when)
+
+
+@contextmanager
+def _as_original(task: Any, arguments: Arguments) -> Iterator[None]:
+    # is_eager keeps self.retry() from publishing.
+    request = Context(vars(task.request), args=arguments[0], kwargs=arguments[1], is_eager=True, chord=None)
+    request._protected = 0
+    task.original.request_stack.push(request)
+    try:
+        yield
+    finally:
+        task.original.request_stack.pop()
+
+
+class ForwardsHooks:
+    """Gives the task's hooks its own arguments and result, which the step's message does not hold."""
+
+    original: Any
+
+    def on_success(self, retval: Any, task_id: str, args: Any, kwargs: Any) -> None:
+        attempt = current_attempt.get()
+        self._forward("on_success", [attempt and attempt.returned, task_id])
+
+    def on_retry(self, exc: Any, task_id: str, args: Any, kwargs: Any, einfo: Any) -> None:
+        self._forward("on_retry", [exc, task_id], einfo)
+
+    def on_failure(self, exc: Any, task_id: str, args: Any, kwargs: Any, einfo: Any) -> None:
+        self._forward("on_failure", [exc, task_id], einfo)
+
+    def after_return(
+        self, status: str, retval: Any, task_id: str, args: Any, kwargs: Any, einfo: Any
+    ) -> None:
+        attempt = current_attempt.get()
+        self._forward(
+            "after_return",
+            [status, attempt.returned if attempt and retval is None else retval, task_id],
+            einfo,
+        )
+
+    def _forward(self, hook: str, before: list[Any], *after: Any) -> None:
+        attempt = current_attempt.get()
+        arguments = attempt.task_arguments if attempt else ((), {})
+        with _as_original(self, arguments):
+            getattr(self.original, hook)(*before, *arguments, *after)

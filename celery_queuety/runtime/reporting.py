@@ -1,0 +1,45 @@
+"""The engine's events as log lines and signals."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from celery_queuety import signals
+from celery_queuety.engine.transaction import Event
+from celery_queuety.engine.views import ErrorInfo
+
+logger = logging.getLogger("celery_queuety")
+
+
+def report(event: Event) -> None:
+    if event.failure:
+        _log(event, ErrorInfo.of(event.failure))
+    signal = getattr(signals, event.kind, None)
+    if signal is None or not signal.receivers:
+        return
+    head = event.run.head
+    details: dict[str, Any] = {"run_id": event.run.id, "parent_id": head.parent.run if head.parent else None}
+    if event.failure:
+        details["error"] = ErrorInfo.of(event.failure)
+    if event.job:
+        details |= {"step": event.job.step, "attempt": event.job.attempt}
+    signal.send(sender=head.name, **details)
+
+
+def _log(event: Event, error: ErrorInfo) -> None:
+    run, job = event.run, event.job
+    if job is None:
+        if not error.step:  # otherwise the burial's line has said it
+            logger.error("Workflow %r run %s failed: %s", run.head.name, run.id, _one_line(error))
+        return
+    if event.kind == "job_buried":
+        level, fate = logging.ERROR, "is buried"
+    else:
+        level, fate = logging.WARNING, f"will be retried in {max(0.0, job.due - run.tx.now):.1f} s"
+    line = "Workflow %r run %s: step %s failed on attempt %d and %s: %s"
+    logger.log(level, line, run.head.name, run.id, _one_line(job.step), job.attempt, fate, _one_line(error))
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

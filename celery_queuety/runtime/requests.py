@@ -1,0 +1,91 @@
+"""Messages as the worker's main process sees them: which it holds, and which end without a word."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from celery import signals
+from celery.exceptions import Terminated, WorkerLostError
+from celery.worker.request import Request
+
+from celery_queuety.engine.records import Failure, new_id
+from celery_queuety.runtime.delivery import WORKER_NOTE
+from celery_queuety.runtime.reporting import logger
+from celery_queuety.runtime.tasks import JobTask
+from celery_queuety.runtime.tickets import Ticket
+
+
+class JobRequest(Request):  # type: ignore[misc]
+    id: str
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.ticket = Ticket.of(self.args, self.kwargs)
+        self._keeper = self.app.queuety.keeper
+        if self.ticket:
+            # Celery tracks requests by id, so a duplicate's end would hide the one that is still running.
+            if self._keeper.holdings.has(self.id):
+                self.id = self.request_dict["id"] = new_id()
+            self._keeper.holdings.add(self)
+            self.request_dict[WORKER_NOTE] = self._keeper.note()
+
+    def on_timeout(self, soft: bool, timeout: float) -> None:
+        if not soft:
+            self._lose(Failure("TimeLimitExceeded", f"The step passed its hard time limit of {timeout:g} s."))
+        super().on_timeout(soft, timeout)
+
+    def on_failure(self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False) -> None:
+        error = getattr(exc_info.exception, "exc", exc_info.exception)
+        if not return_ok and isinstance(error, WorkerLostError | SystemExit):
+            self._lose(Failure("WorkerLostError", f"The step's process died. {error}"))
+        elif not return_ok and not isinstance(error, Terminated):
+            self._lose(Failure(type(error).__name__, str(error)))
+        super().on_failure(exc_info, send_failed_event, return_ok)
+
+    def cancel(self, *args: Any, **kwargs: Any) -> None:
+        super().cancel(*args, **kwargs)
+        self._lose(
+            Failure(
+                "WorkerLostError", "The worker stopped the step, on a cold shutdown or a lost connection."
+            )
+        )
+
+    def _lose(self, failure: Failure) -> None:
+        if self.ticket:
+            self._keeper.lost(self.id, failure)
+
+
+def by_name_strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Any:
+    """Delivers a message whose sender knew only a name, if that name is a step's."""
+
+    def receive(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any, **options: Any) -> None:
+        name = message.headers.get("shadow")
+        if name in app.queuety.catalog.tasks and name in consumer.strategies:
+            message.headers["task"] = name
+            consumer.strategies[name](message, body, ack, reject, callbacks, **options)
+            return
+        ack(logger, consumer.connection_errors)
+        if ticket := Ticket.of(*message.payload[:2]):
+            app.queuety.keeper.unknown(ticket, app.queuety.catalog.plain_task_failure(name))
+
+    return receive
+
+
+def watch_requests() -> None:
+    signals.task_revoked.connect(_revoked)
+    signals.task_unknown.connect(_unknown)
+
+
+def _revoked(sender: Any, request: Any, terminated: bool, **_: Any) -> None:
+    if isinstance(sender, JobTask) and (ticket := Ticket.of(request.args, request.kwargs)):
+        failure = Failure(
+            "TaskRevokedError", f"Its task {request.id} was {'terminated' if terminated else 'revoked'}."
+        )
+        sender.app.queuety.keeper.revoked(ticket, request.id, failure)
+
+
+def _unknown(sender: Any, message: Any, **_: Any) -> None:
+    keeper = getattr(getattr(sender.app, "queuety", None), "keeper", None)
+    payload = message.payload
+    if keeper and isinstance(payload, list | tuple) and (ticket := Ticket.of(*payload[:2])):
+        keeper.unknown(ticket, None)

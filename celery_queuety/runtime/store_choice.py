@@ -1,0 +1,105 @@
+"""Which store an app uses."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kombu.connection import Connection
+
+from celery_queuety.engine.storage import Store
+from celery_queuety.errors import ConfigurationError
+from celery_queuety.runtime.settings import Settings
+from celery_queuety.store.memory import MemoryStore
+
+REDIS_SCHEMES = ("redis", "rediss", "redis+socket", "sentinel", "socket")
+# The broker's own limits suit a consumer, which blocks on purpose.
+REDIS_LIMITS = {"socket_timeout": 5, "socket_connect_timeout": 5, "max_connections": 2**31}
+
+
+def open_store(app: Any, settings: Settings) -> Store:
+    """Makes no connection."""
+    conf, url = app.conf, settings.store_url
+    if url:
+        return _from_url(url, settings)
+    broker = _first(conf.broker_write_url or conf.broker_url)
+    if _scheme(broker) in REDIS_SCHEMES:
+        return _redis(
+            lambda: _pool_of(app.connection_for_write()), broker, conf.broker_transport_options, settings
+        )
+    backend = _first(conf.result_backend)
+    if _scheme(backend) in REDIS_SCHEMES:
+        return _redis(lambda: _backend_pool(app), backend, conf.result_backend_transport_options, settings)
+    raise ConfigurationError(
+        "Workflows need a store, and neither the broker nor the result backend is Redis. Set "
+        'queuety_store_url, for example to "redis://localhost:6379/1".'
+    )
+
+
+def without_secrets(url: str) -> str:
+    """No credentials and no query, even if the password holds characters that it should have escaped."""
+    scheme, separator, rest = url.partition("://")
+    if not separator or not re.fullmatch(r"[\w+.-]+", scheme):
+        return "(a URL with no scheme)"
+    if re.search(r"\?.*@", rest):
+        return f"{scheme}://..."
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+def _from_url(url: str, settings: Settings) -> Store:
+    scheme = _scheme(url)
+    if scheme == "memory":
+        return MemoryStore()
+    if scheme not in (*REDIS_SCHEMES, "unix"):
+        raise ConfigurationError(
+            f"queuety_store_url is {without_secrets(url)}, which is no store. Use a redis://, rediss://, "
+            "redis+socket:// or sentinel:// URL."
+        )
+    if scheme == "sentinel" and "master_name" not in settings.store_options:
+        raise ConfigurationError('A sentinel:// store needs queuety_store_options = {"master_name": "..."}.')
+    url = re.sub(r"^(unix|socket):", "redis+socket:", url)
+    if scheme == "rediss" and "ssl_cert_reqs" not in url:
+        # Left to itself, kombu would not check the server's certificate.
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    options = settings.store_options
+    return _redis(lambda: _pool_of(Connection(url, transport_options=dict(options))), url, options, settings)
+
+
+def _redis(open_pool: Any, url: str, options: dict[str, Any] | None, settings: Settings) -> Store:
+    from celery_queuety.store.redis import RedisStore  # redis-py is slow to import
+
+    location = without_secrets(_first(url))
+
+    def checked_pool() -> Any:
+        try:
+            return open_pool()
+        except ValueError:
+            raise ConfigurationError(
+                f"The store's URL, {location}, can't be used. Check its port and database number, and "
+                "percent-encode any of / ? # @ in its password."
+            ) from None
+
+    prefix = (options or {}).get("global_keyprefix") or ""
+    return RedisStore(checked_pool, prefix + settings.key_prefix, location)
+
+
+def _pool_of(connection: Any) -> Any:
+    """kombu knows how to turn its URLs and options into a pool, TLS and Sentinel included."""
+    connection.transport_options = connection.transport_options | REDIS_LIMITS
+    connection.ensure_connection(max_retries=0)
+    return connection.default_channel.pool
+
+
+def _backend_pool(app: Any) -> Any:
+    backend = type(app.backend)(app=app, url=app.backend.url)
+    backend.connparams.update(REDIS_LIMITS)
+    return backend.client.connection_pool
+
+
+def _first(urls: Any) -> str:
+    first = urls[0] if isinstance(urls, list | tuple) else urls
+    return re.split(r";(?=[\w+]+://)", first)[0] if isinstance(first, str) else ""
+
+
+def _scheme(url: str) -> str:
+    return url.partition("://")[0].lower()

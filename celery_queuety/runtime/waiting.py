@@ -1,0 +1,68 @@
+"""Waking those who wait for a run to end. One thread and one connection serve all of a process's waits."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from celery_queuety.engine.storage import Store
+from celery_queuety.errors import QueuetyError
+
+LINGER = 5
+RECONNECT_PAUSE = 1
+
+
+class Listener:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._waiters: dict[str, list[Callable[[], None]]] = {}
+        self._listening = False
+        self._last_used = 0.0
+
+    @contextmanager
+    def watching(self, run_id: str, wake: Callable[[], None]) -> Iterator[None]:
+        """`wake` is called, from another thread, whenever the run may have ended."""
+        if self._pid != os.getpid():
+            self._reset()
+        with self._lock:
+            self._waiters.setdefault(run_id, []).append(wake)
+            if not self._listening:
+                self._listening = True
+                threading.Thread(target=self._listen, name="queuety-listener", daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._last_used = time.monotonic()
+                self._waiters[run_id].remove(wake)
+                if not self._waiters[run_id]:
+                    del self._waiters[run_id]
+
+    def _listen(self) -> None:
+        while True:
+            with suppress(QueuetyError):
+                self._store.listen(self._wake, self._is_wanted)
+            with self._lock:
+                if not self._is_wanted():
+                    self._listening = False
+                    return
+            self._wake(None)
+            time.sleep(RECONNECT_PAUSE)
+
+    def _is_wanted(self) -> bool:
+        return bool(self._waiters) or time.monotonic() - self._last_used < LINGER
+
+    def _wake(self, run_id: str | None) -> None:
+        with self._lock:
+            lists = self._waiters.values() if run_id is None else [self._waiters.get(run_id, [])]
+            for wakes in lists:
+                for wake in wakes:
+                    wake()
