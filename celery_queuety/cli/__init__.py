@@ -1,0 +1,1 @@
+"""`celery -A app queuety ...`, which calls only the public API."""
