@@ -11,6 +11,7 @@ from celery_queuety.engine.records import JobStatus, RunStatus
 from celery_queuety.engine.views import (
     AttemptInfo,
     ErrorInfo,
+    FailureGroup,
     History,
     JobInfo,
     Progress,
@@ -44,6 +45,7 @@ __all__ = [
     "DataLost",
     "DefinitionError",
     "ErrorInfo",
+    "FailureGroup",
     "Finish",
     "Goto",
     "History",

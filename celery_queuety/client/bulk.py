@@ -21,11 +21,12 @@ def change_each(
     suits: Callable[[Head], bool],
     change: Callable[[OpenRun], None] | None,
     limit: int | None,
+    cause: str = "",
 ) -> list[str]:
     """Oldest first. With no `change`, it only tells which runs it would change."""
 
     def is_chosen(head: Head) -> bool:
-        return head.status in statuses and suits(head)
+        return head.status in statuses and cause in ("", head.cause) and suits(head)
 
     def rule(tx: Transaction, run_id: str) -> bool:
         run = tx.run(run_id)
@@ -35,7 +36,7 @@ def change_each(
         return False
 
     changed: list[str] = []
-    for run_id, head, text in _oldest_first(runtime, name, statuses):
+    for run_id, head, text in _oldest_first(runtime, name, statuses, cause):
         if len(changed) == limit:
             break
         try:
@@ -60,8 +61,8 @@ def purge(run: OpenRun) -> None:
 
 
 def _oldest_first(
-    runtime: Runtime, name: str | None, statuses: Sequence[RunStatus]
+    runtime: Runtime, name: str | None, statuses: Sequence[RunStatus], cause: str
 ) -> Iterator[tuple[str, Head, str]]:
-    for page in finding.walk(runtime.store, name, statuses, newest_first=False):
+    for page in finding.walk(runtime.store, name, statuses, newest_first=False, cause=cause):
         for run_id, (head, text) in finding.heads(runtime.store, (run_id for _, run_id in page)).items():
             yield run_id, head, text

@@ -63,13 +63,15 @@ def walk(
     high: float = math.inf,
     after: Position | None = None,
     step: int = PAGE,
+    cause: str = "",
 ) -> Iterator[list[Position]]:
     """Pages of runs by creation, merged over the statuses' indexes."""
     while True:
         if after:
             low, high = (low, min(high, after[0])) if newest_first else (max(low, after[0]), high)
         spans = [
-            Span(names.runs(str(status), name), low, high, step + TIES, newest_first) for status in wanted
+            Span(names.runs(str(status), name, cause), low, high, step + TIES, newest_first)
+            for status in wanted
         ]
         found = {(score, run_id) for members in store.members(spans) for run_id, score in members}
         beyond = [each for each in found if not after or (each < after if newest_first else each > after)]
@@ -116,6 +118,7 @@ def list_runs(
     high: float,
     limit: int,
     before: str | None,
+    cause: str,
 ) -> Page:
     wanted = statuses(status)
     if key is not None:
@@ -124,7 +127,9 @@ def list_runs(
         found = [
             run
             for run in summaries(runtime, run_ids)
-            if run.status in wanted and low <= run.created_at.timestamp() <= high
+            if run.status in wanted
+            and low <= run.created_at.timestamp() <= high
+            and (not cause or cause == _cause_of(run))
         ]
         return Page(sorted(found, key=lambda run: run.created_at, reverse=True)[:limit])
     pages = walk(
@@ -136,6 +141,7 @@ def list_runs(
         high=high,
         after=_position(before),
         step=limit + 1,
+        cause=cause,
     )
     positions = next(pages, [])
     page = Page(
@@ -179,6 +185,11 @@ def complete_id(store: Store, start: str) -> str:
             f"More than one run's id starts with {start!r}: {', '.join(matches[:5])}. Give more of it."
         )
     return matches[0]
+
+
+def _cause_of(run: RunSummary) -> str | None:
+    failed = run.status is RunStatus.FAILED
+    return names.cause(run.error.step or "", run.error.type) if failed and run.error else None
 
 
 def _position(cursor: str | None) -> Position | None:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from celery import Celery
 
-from celery_queuety.client import bulk, finding
+from celery_queuety.client import bulk, causes, finding
 from celery_queuety.client.launching import DispatchOptions, checked_key
 from celery_queuety.client.run import Run, find, find_root
 from celery_queuety.client.workflow import Workflow
 from celery_queuety.definition.options import as_count, as_name
 from celery_queuety.engine import codec, resuming
 from celery_queuety.engine.records import ENDED, Head, RunStatus
+from celery_queuety.engine.views import FailureGroup
 from celery_queuety.errors import ConfigurationError, DefinitionError, WorkflowNotFound, suggest
 from celery_queuety.runtime.catalog import Catalog
 from celery_queuety.runtime.core import Runtime
@@ -119,6 +120,7 @@ class Queuety:
         *,
         until: Moment = None,
         before: str | None = None,
+        cause: tuple[str | None, str] | None = None,
     ) -> finding.Page:
         """Runs created between `since` and `until`, newest first.
 
@@ -127,12 +129,24 @@ class Queuety:
         low, high = self._between(since, until, "since", "until")
         limit = as_count(limit, "limit", most=MAX_PAGE)
         return finding.list_runs(
-            self.runtime, _optional_name(name), status, checked_key(idempotency_key), low, high, limit, before
+            self.runtime,
+            _optional_name(name),
+            status,
+            checked_key(idempotency_key),
+            low,
+            high,
+            limit,
+            before,
+            causes.checked_cause(cause, name),
         )
 
     def count_runs(self, name: str | None = None) -> dict[str, dict[RunStatus, int]]:
         """How many runs are stored, by workflow and status."""
         return finding.count_runs(self.runtime.store, _optional_name(name))
+
+    def count_failures(self) -> list[FailureGroup]:
+        """All failed runs, by workflow, step and type of error, the largest group first."""
+        return causes.count_failures(self.runtime.store)
 
     def count_ended(self, status: str, edges: Sequence[datetime]) -> list[int]:
         """How many of the runs that now have this status ended between each two edges."""
@@ -146,6 +160,7 @@ class Queuety:
         state: dict[Any, Any] | None = None,
         from_label: str | None = None,
         name: str | None = None,
+        cause: tuple[str | None, str] | None = None,
         max_times: int = 3,
         limit: int = 100,
         force: bool = False,
@@ -159,6 +174,7 @@ class Queuety:
                 "retry_workflow takes either a run's id or a workflow's name: retry_workflow(run_id), "
                 'or retry_workflow(name="...").'
             )
+        stored_cause = causes.checked_cause(cause, name)
         if name is None:
             if older_than is not None or newer_than is not None or dry_run:
                 raise DefinitionError(
@@ -180,7 +196,13 @@ class Queuety:
 
         change = None if dry_run else bulk.retry_by_name
         return bulk.change_each(
-            self.runtime, as_name(name, "name"), [RunStatus.FAILED], suits, change, as_count(limit, "limit")
+            self.runtime,
+            as_name(name, "name"),
+            [RunStatus.FAILED],
+            suits,
+            change,
+            as_count(limit, "limit"),
+            stored_cause,
         )
 
     def purge_runs(

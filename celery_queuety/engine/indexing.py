@@ -69,6 +69,9 @@ def _run_entries(run_id: str, head: Head | None) -> set[Entry]:
         entries.add((names.runs_of_plan(head.plan), run_id, 0))
         if head.ended:
             entries.add((names.ended(status), run_id, head.ended))
+        if head.cause and head.status is RunStatus.FAILED:
+            entries.add((names.runs(status, head.name, head.cause), run_id, head.created))
+            entries.add(names.cause_entry(head.name, head.cause, run_id))
         if head.expires:
             entries.add((names.TIMERS, f"expire {run_id} -", head.expires))
     return entries

@@ -128,6 +128,7 @@ def end(run: OpenRun, status: RunStatus) -> None:
 def _note_failure(run: OpenRun, failure: Failure, needs_person: bool) -> None:
     head = run.head
     head.failures += 1
+    head.cause = names.cause(failure.step, failure.type)
     head.needs_person = needs_person
     run.tx.put(run.record, f"failure/{head.failures}", dump(failure))
     run.tx.events.append(Event("run_failed", run, failure))

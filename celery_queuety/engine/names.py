@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from hashlib import sha256
 from urllib.parse import quote
 
 
@@ -62,6 +63,8 @@ PLANS = "plans"
 """`<escaped workflow name> <digest>` for each stored plan."""
 IDS = "ids"
 """Run ids, scored by their first digits."""
+CAUSES = "causes"
+"""`<escaped workflow name> <cause> <run id>` for each failed run, scored by a hash of the first two."""
 
 
 def queued(queue: str) -> str:
@@ -74,9 +77,20 @@ def slots(queue: str) -> str:
     return "slots:" + escaped(queue)
 
 
-def runs(status: str, workflow: str | None = None) -> str:
-    """Runs that are no one's child, by creation."""
-    return "runs:" + status if workflow is None else "runs:" + status + ":" + escaped(workflow)
+def runs(status: str, workflow: str | None = None, cause: str = "") -> str:
+    """Runs that are no one's child, by creation. Failed ones are also kept by cause."""
+    if workflow is None:
+        return "runs:" + status
+    return "runs:" + status + ":" + escaped(workflow) + (cause and ":" + cause)
+
+
+def cause(step: str, error_type: str) -> str:
+    return f"{escaped(step)}:{escaped(error_type)}"
+
+
+def cause_entry(workflow: str, cause: str, run_id: str) -> tuple[str, str, float]:
+    group = f"{escaped(workflow)} {cause}"
+    return CAUSES, f"{group} {run_id}", id_score(sha256(group.encode()).hexdigest())
 
 
 def ended(status: str) -> str:

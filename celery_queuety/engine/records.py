@@ -105,6 +105,8 @@ class Head(Struct, omit_defaults=True):
     expires: float = 0
     jumps: int = 0
     failures: int = 0
+    cause: str = ""
+    """The step and the type of the latest failure."""
     needs_person: bool = False
     retries_by_name: int = 0
     kept: list[tuple[int, int]] = []

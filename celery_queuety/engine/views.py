@@ -104,6 +104,22 @@ class RunInfo(RunSummary):
 
 
 @dataclass(frozen=True)
+class FailureGroup:
+    """The failed runs of one workflow that share a cause."""
+
+    name: str
+    step: str | None
+    error: str
+    """The exception's type."""
+    count: int
+
+    @property
+    def cause(self) -> tuple[str | None, str]:
+        """As `list_runs` and `retry_workflow` take it."""
+        return self.step, self.error
+
+
+@dataclass(frozen=True)
 class AttemptInfo:
     job: str
     """The job's key."""
