@@ -5,11 +5,12 @@ import pytest
 
 from tests.support import probe
 from tests.support.process import MissingProgram
+from tests.support.rabbitmq import RabbitMQServer
 from tests.support.redis_server import RedisServer
 
 # A server is a context manager whose `new_url()` gives an empty database or virtual host.
 STORES = {"redis": RedisServer}
-BROKERS = {"redis": RedisServer}
+BROKERS = {"redis": RedisServer, "rabbitmq": RabbitMQServer}
 
 QUICK_DIRECTORIES = ("tests/unit/", "tests/engine/")
 
