@@ -10,9 +10,10 @@ from uuid import UUID
 
 from celery.app.task import Context
 
-from celery_queuety.client.run import Run, failed
+from celery_queuety.client.run import PromisedRun, Run, failed
+from celery_queuety.contrib import tracing
 from celery_queuety.definition.options import as_name, as_priority
-from celery_queuety.engine import codec, lifecycle
+from celery_queuety.engine import codec, lifecycle, names
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import Plan
 from celery_queuety.engine.records import FORMAT, Head, new_id
@@ -43,6 +44,7 @@ class Start(NamedTuple):
     run_id: str
     state: Delta
     key: str | None
+    headers: dict[str, Any]
 
 
 class Launch:
@@ -69,8 +71,19 @@ class Launch:
         encoded = codec.encode_dict({} if state is None else state, path)
         check_size(size_of(encoded), self.runtime.settings.max_state_bytes)
         self._check_first_stage(encoded)
-        self.starts.append(Start(new_id(), encoded, checked_key(idempotency_key)))
+        run_id, key = new_id(), checked_key(idempotency_key)
+        self.starts.append(
+            Start(run_id, encoded, key, tracing.with_trace(self.headers, self.plan.name, run_id))
+        )
         return self.starts[-1]
+
+    def promise(self) -> PromisedRun:
+        """The handle that `go` would return now, for a launch of one run."""
+        (start,) = self.starts
+        earlier = start.key and self.runtime.store.scan(names.idempotency(start.key)).get(
+            names.escaped(self.plan.name)
+        )
+        return PromisedRun(self.runtime, earlier or start.run_id, created=not earlier)
 
     def go(self) -> list[Run]:
         runs: list[Run] = []
@@ -95,7 +108,7 @@ class Launch:
         for position, start in enumerate(batch):
             # A microsecond apart, so that they list in the order given.
             head = Head(FORMAT, self.plan.name, self.plan.digest, tx.now + position * 1e-6, key=start.key)
-            head.queue, head.priority, head.headers = self._queue, self._priority, self.headers
+            head.queue, head.priority, head.headers = self._queue, self._priority, start.headers
             head.wake = begins if deferred or begins > tx.now else 0
             run_ids.append(lifecycle.dispatch(tx, self.plan, start.run_id, head, start.state))
         return run_ids

@@ -121,6 +121,24 @@ class Run:
         return self._runtime.view(lambda tx: look(find(tx, self.id)))
 
 
+class PromisedRun(Run):
+    """A handle on a run that starts when a database transaction commits."""
+
+    _kept = False
+
+    def become(self, run: Run) -> None:
+        """Another transaction may have taken the idempotency key since the promise."""
+        self.id, self.created, self._kept = run.id, run.created, True
+
+    def _view(self, look: Callable[[OpenRun], T]) -> T:
+        if self.created and not self._kept:
+            raise WorkflowNotFound(
+                f"Run {self.id} has not started: it waits for a transaction that has not committed. In a "
+                "Django TestCase, dispatch it within `self.captureOnCommitCallbacks(execute=True)`."
+            )
+        return super()._view(look)
+
+
 class Wait:
     """The rules of waiting for a run, whoever does the sleeping."""
 

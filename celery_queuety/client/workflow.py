@@ -39,6 +39,21 @@ class Workflow(Builder):
         launch.add(state, idempotency_key)
         return launch.go()[0]
 
+    def dispatch_on_commit(
+        self,
+        state: dict[Any, Any] | None = None,
+        *,
+        idempotency_key: Any = None,
+        using: str | None = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Run:
+        """Check and copy the state now, and start the run when Django's transaction on `using` commits."""
+        from celery_queuety.contrib import django
+
+        launch = self._launch(options)
+        launch.add(state, idempotency_key)
+        return django.dispatch_on_commit(launch, using)
+
     def dispatch_many(
         self,
         states: Iterable[dict[Any, Any] | None],

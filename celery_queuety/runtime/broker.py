@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from celery_queuety.contrib import tracing
 from celery_queuety.runtime.messages import Message
 from celery_queuety.runtime.reporting import logger
 
@@ -81,7 +82,7 @@ class Broker:
             self._idle.append(producer)
 
     def _publish(self, messages: Sequence[Message]) -> None:
-        send = self._app.amqp.send_task_message
+        send = tracing.in_own_trace(self._app.amqp.send_task_message)
         with self.producer() as producer:
             batched = len(messages) > 1 and hasattr(producer, "batch")  # kombu 5.7 and later
             with producer.batch() if batched else nullcontext():

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from billiard.einfo import ExceptionInfo
 from celery import states
-from celery.app.trace import TraceInfo, build_tracer, trace_ok_t
+from celery.app import trace
+from celery.app.trace import TraceInfo, trace_ok_t
 from celery.exceptions import Ignore
 
 from celery_queuety.engine import jobs, names
@@ -153,7 +154,8 @@ class Delivery:
     def _tracer(self, task: Any) -> Any:
         if task.celery_tracer is None:
             app = self.runtime.app
-            task.celery_tracer = build_tracer(
+            # Looked up now, because Sentry replaces it.
+            task.celery_tracer = trace.build_tracer(
                 task.name, task, app.loader, self._request.get("hostname"), app=app
             )
         return task.celery_tracer

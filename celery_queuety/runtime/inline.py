@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from celery.app.trace import build_tracer
+from celery.app import trace
 from celery.utils.nodenames import gethostname
 
 from celery_queuety.engine import names, recovery
@@ -33,7 +33,7 @@ class Work:
 
 class InlineDelivery(Delivery):
     def _tracer(self, task: Any) -> Any:
-        return build_tracer(task.name, task, eager=True, app=self.runtime.app)
+        return trace.build_tracer(task.name, task, eager=True, app=self.runtime.app)
 
 
 class InlineRuntime(Runtime):

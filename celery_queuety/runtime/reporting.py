@@ -6,8 +6,10 @@ import logging
 from typing import Any
 
 from celery_queuety import signals
+from celery_queuety.contrib import sentry
 from celery_queuety.engine.transaction import Event
 from celery_queuety.engine.views import ErrorInfo
+from celery_queuety.runtime.context import current_attempt
 
 logger = logging.getLogger("celery_queuety")
 
@@ -29,16 +31,21 @@ def report(event: Event) -> None:
 
 def _log(event: Event, error: ErrorInfo) -> None:
     run, job = event.run, event.job
+    workflow, cause = run.head.name, _one_line(error)
     if job is None:
         if not error.step:  # otherwise the burial's line has said it
-            logger.error("Workflow %r run %s failed: %s", run.head.name, run.id, _one_line(error))
+            with sentry.one_event(workflow, run.id, error, will_be_raised=False):
+                logger.error("Workflow %r run %s failed: %s", workflow, run.id, cause)
         return
-    if event.kind == "job_buried":
-        level, fate = logging.ERROR, "is buried"
-    else:
-        level, fate = logging.WARNING, f"will be retried in {max(0.0, job.due - run.tx.now):.1f} s"
     line = "Workflow %r run %s: step %s failed on attempt %d and %s: %s"
-    logger.log(level, line, run.head.name, run.id, _one_line(job.step), job.attempt, fate, _one_line(error))
+    about = (workflow, run.id, _one_line(job.step), job.attempt)
+    if event.kind == "job_buried":
+        here = current_attempt.get()
+        is_running_here = bool(here and here.begun and (here.run_id, here.job.key) == (run.id, job.key))
+        with sentry.one_event(workflow, run.id, error, will_be_raised=is_running_here):
+            logger.error(line, *about, "is buried", cause)
+    else:
+        logger.warning(line, *about, f"will be retried in {max(0.0, job.due - run.tx.now):.1f} s", cause)
 
 
 def _one_line(text: str) -> str:

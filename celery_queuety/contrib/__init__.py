@@ -1,0 +1,1 @@
+"""Ties to other libraries. None is imported until the process uses it."""
