@@ -73,10 +73,10 @@ def _redis(open_pool: Any, url: str, options: dict[str, Any] | None, settings: S
     def checked_pool() -> Any:
         try:
             return open_pool()
-        except ValueError:
+        except (KeyError, TypeError, ValueError):  # the first two are kombu's answer to a query it can't use
             raise ConfigurationError(
-                f"The store's URL, {location}, can't be used. Check its port and database number, and "
-                "percent-encode any of / ? # @ in its password."
+                f"The store's URL, {location}, can't be used. Check its port, database number and query. "
+                "Its password goes before an @, with any of / ? # @ percent-encoded."
             ) from None
 
     prefix = (options or {}).get("global_keyprefix") or ""
