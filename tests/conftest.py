@@ -37,7 +37,8 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed:
         for cluster in _open_clusters:
-            report.sections += [(process.name, process.logs()[-6000:]) for process in cluster.processes]
+            still_open = [process for process in cluster.processes if process.directory.exists()]
+            report.sections += [(process.name, process.logs()[-6000:]) for process in still_open]
     return report
 
 
