@@ -1,0 +1,18 @@
+"""A throwaway Redis and a real worker for the demos."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from tests.support.redis_server import RedisServer
+from tests.support.worker import QUICK_START, Worker
+
+
+@contextlib.contextmanager
+def sandbox() -> Iterator[Worker]:
+    """Point the example app at a private Redis, and keep a worker running on it."""
+    with RedisServer() as server:
+        os.environ["CELERY_BROKER_URL"] = server.url
+        with Worker("example_project.app", *QUICK_START, concurrency=4) as worker:
+            print(f"Started a private Redis at {server.url} and `celery -A example_project.app worker`.")
+            yield worker
