@@ -6,7 +6,7 @@ done here, a batch at a time, under a timer, so it is finished even if the proce
 
 from __future__ import annotations
 
-from celery_queuety.engine import children, items, jobs, names, undo
+from celery_queuety.engine import children, items, jobs, undo
 from celery_queuety.engine.records import Job, JobStatus, RunStatus, new_stamp
 from celery_queuety.engine.run import OpenRun
 
@@ -21,11 +21,11 @@ def align(run: OpenRun) -> None:
     head = run.head
     scanned, _ = run.scan_jobs()
     scanned.sort(key=lambda job: (job.visit, job.branch))
-    _fetch_children(run, scanned)
+    children.request_following(run, scanned)
     changed = 0
     for copy in scanned:
         if _is_out_of_line(run, copy) and (job := run.job(copy.key)) and _is_out_of_line(run, job):
-            _bring_into_line(run, job)
+            jobs.start(run, job, hand_off=False)
             changed += 1
             if changed == BATCH:
                 request(run)
@@ -37,20 +37,9 @@ def align(run: OpenRun) -> None:
         items.refill(run)
 
 
-def _fetch_children(run: OpenRun, scanned: list[Job]) -> None:
-    wanted = {
-        names.run(job.child): ["head"] for job in scanned if job.child and job.status is JobStatus.RUNNING
-    }
-    if wanted:
-        for record, fields in run.tx.store.read(wanted).items():
-            run.tx.believe(record, fields)
-
-
 def _is_out_of_line(run: OpenRun, job: Job) -> bool:
-    if job.kind == "hook" or job.excused:
+    if job.kind == "hook" or job.excused or job.status is JobStatus.RUNNING:
         return False
-    if job.status is JobStatus.RUNNING:
-        return bool(job.child) and children.is_out_of_step(run, job)
     if not jobs.may_start(run, job):
         # A backoff goes on through a pause.
         keeps_timer = jobs.is_wanted(run, job)
@@ -58,10 +47,3 @@ def _is_out_of_line(run: OpenRun, job: Job) -> bool:
     if job.status is JobStatus.PENDING:
         return job.epoch < run.head.epoch or not (job.sent or job.due)
     return job.status is not JobStatus.COMPLETED and job.epoch < run.head.allowance
-
-
-def _bring_into_line(run: OpenRun, job: Job) -> None:
-    if job.status is JobStatus.RUNNING:
-        children.bring_into_step(run, job)
-    else:
-        jobs.start(run, job, hand_off=False)

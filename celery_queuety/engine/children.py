@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from celery_queuety.engine import codec, items, jobs, lifecycle, resuming, snapshots, undo
+from celery_queuety.engine import codec, items, jobs, lifecycle, names, resuming, snapshots, undo
 from celery_queuety.engine.outcomes import Result, Setback
-from celery_queuety.engine.records import ACTIVE, FORMAT, Head, Job, JobStatus, Parent, RunStatus, new_id
+from celery_queuety.engine.records import (
+    ACTIVE,
+    FORMAT,
+    GOING_FORWARD,
+    Head,
+    Job,
+    JobStatus,
+    Parent,
+    RunStatus,
+    load_head,
+    new_id,
+    new_stamp,
+)
 from celery_queuety.engine.run import OpenRun
 from celery_queuety.errors import DataLost
 
@@ -17,25 +29,47 @@ def start(run: OpenRun, job: Job) -> None:
     child = _child(run, job) if job.child else None
     if child and job.kind == "undo":
         _undo(job, child)
-    elif child and child.head.status is RunStatus.FAILED:
-        resuming.retry(child, codec.split(run.tx.get(run.record, "correction") or "{}"))
-    else:
+    elif child is None or child.head.status is RunStatus.COMPENSATED:
         _create(run, job)
+    elif child.head.status is RunStatus.COMPLETED or lifecycle.has_lost_data(child):
+        run.tx.later(lambda: report(child))
+    else:
+        resuming.retry(child, {})
 
 
-def is_out_of_step(run: OpenRun, job: Job) -> bool:
-    """Whether a running child has yet to follow its parent's pause, resumption or cancellation."""
-    status = _child(run, job).head.status
-    if _is_abandoned(run, job):
-        return status in ACTIVE or status is RunStatus.PAUSED
-    if run.head.status is RunStatus.PAUSED:
-        return status in ACTIVE
-    return run.head.status in ACTIVE and status is RunStatus.PAUSED
+def unfinished(run: OpenRun) -> list[tuple[Job, OpenRun]]:
+    """The children that the present stage, or the undo, is waiting for."""
+    if not run.plan.children:
+        return []
+    run.tx.get(run.record, "children")  # so that none begins unseen
+    return [
+        (job, _child(run, job))
+        for job in run.scan_jobs()[0]
+        if _is_unfinished(job) and not _is_abandoned(run, job)
+    ]
 
 
-def bring_into_step(run: OpenRun, job: Job) -> None:
+def request_following(run: OpenRun, scanned: list[Job]) -> None:
+    """Each child follows in a change of its own. One change for all would never win against busy ones."""
+    by_record = {names.run(job.child): job for job in scanned if _is_unfinished(job)}
+    heads = run.tx.store.read({record: ["head"] for record in by_record}) if by_record else {}
+    for record, job in by_record.items():
+        text = heads[record]["head"]
+        if not text or _is_out_of_step(run, job, load_head(text)):
+            run.tx.follow_up(f"follow {run.id} {job.key}/{new_stamp()}")
+
+
+def follow(run: OpenRun, key: str) -> None:
+    """Pass a pause, a resumption or a cancellation on to a job's child."""
+    job = run.job(key)
+    if not job or not _is_unfinished(job):
+        return
     child = _child(run, job)
-    if _is_abandoned(run, job):
+    if not _is_out_of_step(run, job, child.head):
+        return
+    if run.head.undo:
+        undo.begin(child, RunStatus.CANCELLED)  # even with nothing to undo, to wait for its running jobs
+    elif _is_abandoned(run, job):
         lifecycle.cancel(child)
     elif run.head.status is RunStatus.PAUSED:
         lifecycle.pause(child)
@@ -97,6 +131,21 @@ def _result(run: OpenRun, job: Job, child: OpenRun) -> Result:
     return Result(
         written if result_key is None else {codec.encode_key(result_key): codec.as_dict_value(written)}
     )
+
+
+def _is_unfinished(job: Job) -> bool:
+    return (
+        bool(job.child) and job.status not in (JobStatus.COMPLETED, JobStatus.CANCELLED) and not job.excused
+    )
+
+
+def _is_out_of_step(run: OpenRun, job: Job, child: Head) -> bool:
+    if _is_abandoned(run, job):
+        # A failed child may have children of its own that are still going.
+        return child.status in GOING_FORWARD or (child.status is RunStatus.FAILED and not child.undo)
+    if run.head.status is RunStatus.PAUSED:
+        return child.status in ACTIVE
+    return run.head.status in ACTIVE and child.status is RunStatus.PAUSED
 
 
 def _is_abandoned(run: OpenRun, job: Job) -> bool:

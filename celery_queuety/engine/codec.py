@@ -94,8 +94,13 @@ def split_list(raw: bytes) -> list[msgspec.Raw]:
 
 
 def as_dict_value(delta: Delta) -> bytes:
-    """The keys of a state as one nested value."""
-    return encode({decode_key(key): decode(raw) for key, raw in delta.items()}, "result")
+    """The keys of a state as one nested value. It decodes none, as this process may not know their types."""
+    if not any(key == "__type__" or key[:1] == "~" for key in delta):
+        return join(delta).encode()
+    pairs = [
+        (msgspec.Raw(key[1:]) if key[:1] == "~" else key, msgspec.Raw(raw)) for key, raw in delta.items()
+    ]
+    return _to_json(_marked("queuety.dict", pairs))
 
 
 def _plain(value: Any, depth: int) -> Any:

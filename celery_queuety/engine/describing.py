@@ -113,6 +113,7 @@ def _stage_infos(
         if job.kind in ("step", "item"):
             latest[job.stage] = max(job.visit, latest.get(job.stage, 0))
             by_visit[job.visit].append(info)
+    visits = {stage: visit for stage, visit in visits.items() if visit.visit == latest[stage]}
     return tuple(
         _stage_info(
             run,

@@ -47,7 +47,7 @@ def accept(run: OpenRun, job: Job, delta: Delta) -> None:
     tx, record = run.tx, run.results_record
     check_results(run)
     size = size_of(delta)
-    if not tx.at_most(record, "bytes", snapshots.room(run) - size):
+    if delta and not tx.at_most(record, "bytes", snapshots.room(run) - size):
         # The sum counts a shared key once for each branch, so only the real state can refuse a result.
         snapshots.check_fits(run, recorded(run)[1] | delta)
     tx.add(record, "bytes", size)

@@ -72,7 +72,8 @@ def accept(run: OpenRun, job: Job, value: bytes) -> None:
     tx, record = run.tx, run.results_record
     groups.check_results(run)
     if run.stage.result_key is not None:
-        _check_fits(run, len(value) + 1)
+        if not job.excused:
+            _check_fits(run, len(value) + 1)
         tx.add(record, "bytes", len(value) + 1)
         tx.put(record, str(job.branch), value.decode())
     tx.add(record, "done", 1)

@@ -96,7 +96,8 @@ def route_or_bury(run: OpenRun, job: Job) -> Route | None:
             run, first_step(run.stage) if job.kind == "merge" else run.step_of(job)
         )
     except Fault as fault:
-        fail(run, job, permanent(fault.failure))
+        setback = permanent(fault.failure)
+        run.tx.later(lambda: fail(run, job, setback))
         return None
 
 
@@ -153,11 +154,11 @@ def complete(run: OpenRun, job: Job, result: Result) -> Failure | None:
         try:
             if job.visit == run.head.visit:
                 stages.accept(run, job, result)
+                job.wrote = list(result.delta)
         except InvalidState as error:
             failure = Failure(type(error).__name__, str(error))
             fail(run, job, permanent(failure))
             return failure
-        job.wrote = list(result.delta)
         if result.compensate:
             undo.remember(run, job, result)
     job.status, job.ended = JobStatus.COMPLETED, run.tx.now

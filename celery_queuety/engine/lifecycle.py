@@ -31,8 +31,9 @@ def dispatch(tx: Transaction, plan: Plan, run_id: str, head: Head, state: Delta)
 
 def create(tx: Transaction, run_id: str, head: Head, state: Delta) -> None:
     """A head with `wake` set waits until then to begin."""
+    if tx.get(names.run(run_id), "head", guess=""):
+        return  # by a copy of this change whose reply was lost
     run = tx.open(OpenRun(tx, run_id, head))
-    tx.get(run.record, "head", guess="")
     tx.put(run.jobs_record, "@", PRESENT)
     snapshots.replace(run, state)
     set_deadline(run, max(tx.now, head.wake))
@@ -72,7 +73,13 @@ def fail_for_lost_data(tx: Transaction, loss: DataLost) -> None:
     run = tx.run(loss.run_id)
     if run and not run.head.status.ended:
         _note_failure(run, Failure("DataLost", str(loss)), needs_person=True)
-        end(run, RunStatus.FAILED)
+        _stop(run, RunStatus.FAILED)
+        if run.head.parent:
+            tx.follow_up(f"report {run.id} -")  # in a change of its own, as the parent may have lost data too
+
+
+def has_lost_data(run: OpenRun) -> bool:
+    return run.head.status is RunStatus.FAILED and run.failure(run.head.failures).type == "DataLost"
 
 
 def failure_number(head: Head) -> int:
@@ -112,10 +119,7 @@ def reopen(run: OpenRun, status: RunStatus) -> None:
 
 def end(run: OpenRun, status: RunStatus) -> None:
     tx, head = run.tx, run.head
-    head.status, head.ended = status, tx.now
-    if status is not RunStatus.FAILED and not head.parent:
-        head.expires = tx.now + tx.engine.limits.retention
-    tx.change.notices.append(run.id)
+    _stop(run, status)
     if status is RunStatus.COMPLETED:
         tx.events.append(Event("run_completed", run))
     elif status is RunStatus.CANCELLED:
@@ -123,6 +127,14 @@ def end(run: OpenRun, status: RunStatus) -> None:
         _start_hooks(run, run.plan.on_cancel, "cancel")
     if head.parent:
         tx.later(lambda: children.report(run))
+
+
+def _stop(run: OpenRun, status: RunStatus) -> None:
+    tx, head = run.tx, run.head
+    head.status, head.ended = status, tx.now
+    if status is not RunStatus.FAILED and not head.parent:
+        head.expires = tx.now + tx.engine.limits.retention
+    tx.change.notices.append(run.id)
 
 
 def _note_failure(run: OpenRun, failure: Failure, needs_person: bool) -> None:

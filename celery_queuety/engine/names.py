@@ -17,8 +17,8 @@ def escaped(text: str) -> str:
 
 
 def run(run_id: str) -> str:
-    """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `correction`, and the lists `undo`
-    and `children`."""
+    """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `receipt/<stamp>`, and the lists
+    `undo` and `children`."""
     return "run:" + run_id
 
 

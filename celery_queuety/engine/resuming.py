@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from celery_queuety.engine import codec, groups, lifecycle, snapshots, stages, undo, waits
+from celery_queuety.engine import children, codec, groups, lifecycle, snapshots, stages, undo, waits
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.records import ACTIVE, Head, RunStatus
 from celery_queuety.engine.run import OpenRun
@@ -23,14 +23,12 @@ def retry(run: OpenRun, correction: Delta, from_label: str | None = None) -> Non
     head = run.head
     if head.status is not RunStatus.FAILED:
         raise WorkflowStateError(f"Run {run.id} is {head.status}. Only a failed run can be retried.")
-    if run.failure(head.failures).type == "DataLost":
+    if lifecycle.has_lost_data(run):
         raise WorkflowStateError(run.failure(head.failures).message)
     if from_label is not None:
         _rewind(run, from_label)
     if correction:
         _correct(run, correction)
-    if run.plan.children:
-        run.tx.put(run.record, "correction", codec.join(correction))
     head.needs_person, head.jumps = False, 0
     if head.undo:
         undo.begin(run, head.undo.outcome)
@@ -68,7 +66,8 @@ def _rewind(run: OpenRun, label: str) -> None:
     run.head.visit += 1  # disowns jobs that are still running
 
 
-def _correct(run: OpenRun, correction: Delta) -> None:
+def _correct(run: OpenRun, correction: Delta, parent: OpenRun | None = None) -> None:
+    """A child inherits the correction from `parent`, so it does not merge back as the child's writing."""
     if run.head.entered and run.stage.kind == "for_each" and not run.head.undo:
         key = codec.encode_key(run.stage.key)
         if key in correction and correction[key] != snapshots.current(run).get(key):
@@ -76,7 +75,14 @@ def _correct(run: OpenRun, correction: Delta) -> None:
                 f"Run {run.id} has started its for_each over {run.stage.key!r}, so that list can't change. "
                 "Give the stage a label, and retry with from_label= as well."
             )
-    snapshots.check_fits(run, correction)
-    snapshots.write(run, correction)
+    _, recorded = groups.recorded(run)
+    snapshots.check_fits(run, recorded | correction)
+    own = correction
+    if parent and run.head.parent:
+        run.head.parent.inherits = snapshots.layers(parent)
+        own = {key: correction[key] for key in correction.keys() & (snapshots.own(run) | recorded).keys()}
+    snapshots.write(run, own)
     if groups.is_open(run):
         groups.override(run, correction)
+    for job, child in children.unfinished(run):
+        _correct(child, correction, None if job.kind == "undo" else run)

@@ -100,7 +100,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def check_fits(run: OpenRun, delta: Delta) -> None:
-    if size_of(delta) > room(run):
+    if delta and size_of(delta) > room(run):
         check_size(size_of(current(run) | delta), run.tx.engine.limits.max_state_bytes)
 
 

@@ -5,7 +5,7 @@ A timer names the occasion that it was set for, so firing a stale one does nothi
 
 from __future__ import annotations
 
-from celery_queuety.engine import align, jobs, lifecycle, names, retention, waits
+from celery_queuety.engine import align, children, jobs, lifecycle, names, retention, waits
 from celery_queuety.engine.records import GOING_FORWARD, RunStatus
 from celery_queuety.engine.transaction import Transaction
 
@@ -33,6 +33,10 @@ def fire(tx: Transaction, timer: str) -> None:
             lifecycle.miss_deadline(run)
     elif kind == "align":
         align.align(run)
+    elif kind == "follow":
+        children.follow(run, occasion.split("/")[0])
+    elif kind == "report":
+        children.report(run)
     elif kind == "delete":
         retention.delete(run)
     elif head.expires:

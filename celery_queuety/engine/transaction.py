@@ -116,9 +116,11 @@ class Transaction:
 
     def landed(self, current: Cells) -> bool:
         """Whether this change was applied by a copy whose reply was lost."""
+        # Another attempt of the same job may have written the same head, but never the same claim.
+        witnesses = [(self.claim.run.jobs_record, self.claim.job.key)] if self.claim else self.witnesses
         return any(
             current.get(record, {}).get(field) == self.change.writes[record][field]
-            for record, field in self.witnesses
+            for record, field in witnesses
         )
 
     def get(self, record: str, field: str, guess: str | None = None) -> str:

@@ -11,8 +11,15 @@ from celery_queuety.engine import codec, names, snapshots, stages
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import Stage
 from celery_queuety.engine.records import Failure, RunStatus, dump, new_stamp
-from celery_queuety.engine.run import Fault, OpenRun
-from celery_queuety.errors import CENTURY, DefinitionError, InvalidState, WorkflowStateError, suggest
+from celery_queuety.engine.run import PRESENT, Fault, OpenRun
+from celery_queuety.errors import (
+    CENTURY,
+    DataLost,
+    DefinitionError,
+    InvalidState,
+    WorkflowStateError,
+    suggest,
+)
 
 MAX_UNREAD_SIGNALS = 10_000
 
@@ -23,7 +30,6 @@ class Inbox(Struct):
     sent: int = 0
     read: int = 0
     waiting: list[str] = []
-    stamp: str = ""
 
 
 def begin(run: OpenRun) -> None:
@@ -66,6 +72,10 @@ def signal(run: OpenRun, name: str, data: bytes) -> None:
         raise WorkflowStateError(
             f"Run {root.id} already holds {MAX_UNREAD_SIGNALS:,} unread {name!r} signals."
         )
+    # Nothing else writes this, so after a lost reply it tells for sure whether the signal was stored.
+    receipt = f"receipt/{new_stamp()}"
+    tx.get(root.record, receipt, guess="")
+    tx.put(root.record, receipt, PRESENT, unique=True)
     inbox.sent += 1
     tx.put(root.record, f"{_field(name)}/{inbox.sent}", data.decode())
     # A run that was signalled itself is served before others that wait for the same name.
@@ -112,7 +122,10 @@ def _read_inbox(run: OpenRun) -> None:
     if inbox.read < inbox.sent:
         inbox.read += 1
         field = f"{_field(stage.key)}/{inbox.read}"
-        delta = _as_delta(stage, tx.peek(root.record, [field])[0].encode())
+        (data,) = tx.peek(root.record, [field])
+        if not data:
+            raise DataLost(run.id, "signal")
+        delta = _as_delta(stage, data.encode())
         try:
             snapshots.check_fits(run, delta)
         except InvalidState as error:
@@ -152,8 +165,7 @@ def _inbox(root: OpenRun, name: str) -> Inbox:
 
 
 def _save(root: OpenRun, name: str, inbox: Inbox) -> None:
-    inbox.stamp = new_stamp()
-    root.tx.put(root.record, _field(name), dump(inbox), unique=True)
+    root.tx.put(root.record, _field(name), dump(inbox))
 
 
 def _moment(run: OpenRun, key: str) -> float:
