@@ -1,0 +1,92 @@
+"""Changing runs that are named one by one, or chosen by a filter."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import click
+
+from celery_queuety import QueuetyError, Run, WorkflowNotFound, WorkflowStateError
+from celery_queuety.cli import wording
+from celery_queuety.cli.base import Exit, report
+from celery_queuety.cli.output import Line, Output
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def bulk_options(function: F) -> F:
+    for add in (
+        click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
+        click.option(
+            "--dry-run", is_flag=True, help="Print the runs that the filter chooses, and change none."
+        ),
+        click.option("--name", help="Choose among this workflow's runs."),
+        click.argument("runs", nargs=-1, metavar="[RUN]..."),
+    ):
+        function = add(function)
+    return function
+
+
+def is_given(value: Any) -> bool:
+    return value is not None and value is not False and value != ()
+
+
+def check_choice(runs: Sequence[str], needed: dict[str, Any], **filters: Any) -> None:
+    """Either ids, or at least one of the `needed` filters."""
+    if runs:
+        for option, value in {**needed, **filters}.items():
+            if is_given(value):
+                raise click.UsageError(f"{flag(option)} goes with a filter, not with a run's id.")
+    elif not any(map(is_given, needed.values())):
+        raise click.UsageError(f"Give a run's id, or {' or '.join(map(flag, needed))}.")
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+@dataclass
+class Change:
+    out: Output
+    verb: str
+    past: str
+
+    def agreed(self, chosen: Sequence[str], *, dry_run: bool, yes: bool) -> bool:
+        """If not, the result has been printed."""
+        if dry_run or not chosen:
+            self.out.result({"ids": chosen, "dry_run": dry_run}, [[run_id] for run_id in chosen])
+            self.out.note(
+                f"Would {self.verb} {wording.count(len(chosen), 'run')}."
+                if chosen
+                else f"Nothing to {self.verb}."
+            )
+            return False
+        if sys.stdin.isatty() and not yes:
+            click.confirm(
+                f"{self.verb.capitalize()} {wording.count(len(chosen), 'run')}?", abort=True, err=True
+            )
+        return True
+
+    def each(self, runs: Iterable[Run], change: Callable[[Run], object]) -> Exit:
+        """A run that refuses the change does not keep it from the others."""
+        changed, code = [], Exit.OK
+        try:
+            for run in runs:
+                try:
+                    change(run)
+                    changed.append(run.id)
+                except (WorkflowStateError, WorkflowNotFound) as error:
+                    code = report(self.out, error)
+        except QueuetyError as error:
+            code = report(self.out, error)
+        if changed:
+            self.done(changed)
+        return code
+
+    def done(self, changed: Sequence[str]) -> None:
+        what = f"run {changed[0]}" if len(changed) == 1 else wording.count(len(changed), "run")
+        line: Line = [f"{self.past.capitalize()} {what}."]
+        self.out.result({"ids": changed, "dry_run": False}, [line])

@@ -1,0 +1,69 @@
+"""`list`: many runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from celery_queuety import Queuety, RunStatus
+from celery_queuety.cli import wording
+from celery_queuety.cli.base import command
+from celery_queuety.cli.inputs import STATUS, Moment
+from celery_queuety.cli.output import Output, Piece
+
+
+@command("list", imports=False)
+@click.option("--name", help="Only this workflow's runs.")
+@click.option("--status", type=STATUS, multiple=True, metavar="STATUS", help="May be repeated.")
+@click.option("--key", "idempotency_key", help="Only runs with this idempotency key.")
+@click.option("--since", type=Moment(), help="Created since then: 12h, or 2030-01-31T22:00.")
+@click.option("--until", type=Moment(), help="Created up to then.")
+@click.option("--limit", type=int, default=50, show_default=True)
+@click.option("--before", metavar="CURSOR", help="Go on from the end of an earlier page.")
+@click.option("--counts", is_flag=True, help="Count the runs by workflow and status instead.")
+def list_runs(
+    queuety: Queuety,
+    out: Output,
+    name: str | None,
+    status: tuple[str, ...],
+    limit: int,
+    counts: bool,
+    **filters: Any,
+) -> None:
+    """List runs, newest first."""
+    if counts:
+        if status or any(value is not None for value in filters.values()):
+            raise click.UsageError("--counts takes no filter but --name.")
+        _count(queuety, out, name)
+        return
+    page = queuety.list_runs(name, status or None, limit=limit, **filters)
+    rows = [
+        [
+            run.id[: wording.SHORT_ID],
+            run.name,
+            wording.status(run.status),
+            wording.when(run.created_at),
+            run.idempotency_key or "",
+            wording.brief(run.error or "", 60),
+        ]
+        for run in page
+    ]
+    heading = ["RUN", "WORKFLOW", "STATUS", "CREATED", "KEY", "ERROR"]
+    out.result({"runs": page, "next": page.next}, wording.table([heading, *rows]))
+    if out.as_json:
+        return
+    if page.next:
+        out.note(f"For more, add --before {page.next}")
+    elif not page:
+        out.note(wording.no_runs(queuety, name))
+
+
+def _count(queuety: Queuety, out: Output, name: str | None) -> None:
+    counts = queuety.count_runs(name)
+    present = [status for status in RunStatus if any(each[status] for each in counts.values())]
+    rows: list[list[Piece]] = [["WORKFLOW", *(status.upper() for status in present)]]
+    rows += [[workflow, *(f"{each[status]:,}" for status in present)] for workflow, each in counts.items()]
+    out.result(counts, wording.table(rows) if present else [])
+    if not present:
+        out.note(wording.no_runs(queuety, name))

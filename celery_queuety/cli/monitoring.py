@@ -1,0 +1,61 @@
+"""`doctor` and `metrics`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import click
+
+from celery_queuety import Queuety
+from celery_queuety.cli import wording
+from celery_queuety.cli.base import Exit, command
+from celery_queuety.cli.output import Line, Output, as_text
+
+QUEUE_GAUGES = {
+    "waiting": ("queuety_waiting_jobs", "Jobs that were sent and have not started."),
+    "oldest_wait": ("queuety_oldest_waiting_job_seconds", "How long the oldest waiting job has waited."),
+    "workers": ("queuety_workers", "Live workers that serve the queue."),
+}
+
+
+@command("doctor")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def doctor(queuety: Queuety, out: Output, strict: bool) -> Exit:
+    """Check the store, the broker, the steps and the queues."""
+    findings = queuety.diagnose()
+    healthy = not any(each.level == "problem" or (strict and each.level == "warning") for each in findings)
+    out.result(
+        {"ok": healthy, "findings": findings},
+        [
+            [wording.status(each.level), " " * (9 - len(each.level)), f"{each.check:<9}{each.message}"]
+            for each in findings
+        ],
+    )
+    return Exit.OK if healthy else Exit.FAILED
+
+
+@command("metrics", imports=False)
+def metrics(queuety: Queuety, out: Output) -> None:
+    """Print gauges in Prometheus's text format."""
+    counts, queues = queuety.count_runs(), queuety.list_queues()
+    runs = [
+        ({"workflow": workflow, "status": status}, count)
+        for workflow, by_status in counts.items()
+        for status, count in by_status.items()
+    ]
+    lines = list(_gauge("queuety_runs", "Stored runs.", runs))
+    for field, (name, meaning) in QUEUE_GAUGES.items():
+        lines += _gauge(name, meaning, [({"queue": queue.name}, getattr(queue, field)) for queue in queues])
+    out.result({"runs": counts, "queues": queues}, lines)
+
+
+def _gauge(name: str, meaning: str, samples: Iterable[tuple[dict[str, str], float]]) -> Iterator[Line]:
+    yield [f"# HELP {name} {meaning}"]
+    yield [f"# TYPE {name} gauge"]
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
+        yield [f"{name}{{{pairs}}} {round(value, 3)}"]
+
+
+def _escaped(text: str) -> str:
+    return as_text(text).replace("\\", "\\\\").replace('"', '\\"')

@@ -1,0 +1,46 @@
+"""`purge`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from celery_queuety import Queuety
+from celery_queuety.cli import wording
+from celery_queuety.cli.base import Exit, command
+from celery_queuety.cli.bulk import Change, bulk_options, check_choice
+from celery_queuety.cli.inputs import STATUS, Moment
+from celery_queuety.cli.output import Output
+
+
+@command("purge", imports=False)
+@bulk_options
+@click.option("--status", type=STATUS, multiple=True, metavar="STATUS", help="May be repeated.")
+@click.option("--older-than", type=Moment(), help="Ended before then: 30d, or 2030-01-31.")
+@click.option("--limit", type=int, help="At most this many, oldest first.")
+def purge(
+    queuety: Queuety,
+    out: Output,
+    runs: Sequence[str],
+    limit: int | None,
+    dry_run: bool,
+    yes: bool,
+    **filters: Any,
+) -> Exit:
+    """Delete ended runs.
+
+    Failed runs go only by id or by --status failed.
+    """
+    check_choice(runs, filters, limit=limit, dry_run=dry_run)
+    change = Change(out, "delete", "deleted")
+    if runs:
+        return change.each([queuety.find_run(run) for run in runs], queuety.purge_runs)
+    filters["status"] = filters["status"] or None
+    chosen = queuety.purge_runs(**filters, limit=limit, dry_run=True)
+    if not chosen:
+        out.note(wording.no_runs(queuety, filters["name"]))
+    if change.agreed(chosen, dry_run=dry_run, yes=yes):
+        change.done(queuety.purge_runs(**filters, limit=len(chosen)))
+    return Exit.OK

@@ -1,0 +1,85 @@
+"""A run as a tree of stages and jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from celery_queuety import JobInfo, JobStatus, RunInfo, StageInfo
+from celery_queuety.cli import wording
+from celery_queuety.cli.output import Line
+
+JOBS_SHOWN = 10
+BY_INTEREST = (JobStatus.BURIED, JobStatus.RETRYING, JobStatus.RUNNING)
+
+
+class Node(NamedTuple):
+    line: Line
+    children: Sequence[Node] = ()
+
+
+def draw(run: RunInfo, *, every_job: bool = False) -> list[Line]:
+    nodes = [_stage(stage, every_job) for stage in run.stages]
+    for kind in ("merge", "hook", "undo"):
+        if jobs := [job for job in run.jobs if job.kind == kind]:
+            nodes.append(Node([kind], _jobs(jobs, every_job)))
+    took = wording.elapsed(run.created_at, run.ended_at)
+    return [[f"{run.name}  {run.id}  ", wording.status(run.status), f"  {took}"], *_branches(nodes, "")]
+
+
+def title(stage: StageInfo) -> str:
+    if stage.kind == "then":
+        return stage.steps[0]
+    words = [stage.kind, stage.key]
+    if stage.kind == "for_each":
+        words[1:] = [f"{stage.key}:", stage.steps[0]]
+    elif stage.seconds is not None:
+        words += ["up to" * (stage.kind != "sleep"), wording.duration(stage.seconds)]
+    return " ".join(filter(None, words))
+
+
+def _branches(nodes: Sequence[Node], indent: str) -> Iterator[Line]:
+    for position, node in enumerate(nodes, 1):
+        twig, trunk = ("└─ ", "   ") if position == len(nodes) else ("├─ ", "│  ")
+        yield [indent + twig, *node.line]
+        yield from _branches(node.children, indent + trunk)
+
+
+def _stage(stage: StageInfo, every_job: bool) -> Node:
+    name = f"[{stage.label}] {title(stage)}" if stage.label else title(stage)
+    if stage.kind == "then" and stage.jobs:
+        return _job(stage.jobs[0], name)
+    line: Line = [f"{name}  ", wording.status(stage.status)]
+    if stage.progress:
+        line.append(f"  {stage.progress.done:,} of {stage.progress.total:,}")
+    if stage.reason:
+        line.append(f"  ({stage.reason})")
+    if stage.kind == "parallel" and not stage.jobs:
+        shown = stage.steps if every_job else stage.steps[:JOBS_SHOWN]
+        return Node(line, [Node([step]) for step in shown] + _more(len(stage.steps) - len(shown)))
+    return Node(line, _jobs(stage.jobs, every_job))
+
+
+def _jobs(jobs: Sequence[JobInfo], every_job: bool) -> list[Node]:
+    shown = jobs
+    if len(jobs) > JOBS_SHOWN and not every_job:
+        shown = [job for status in BY_INTEREST for job in jobs if job.status is status]
+        shown = sorted(shown, key=lambda job: not job.error)[:JOBS_SHOWN]
+    nodes = [_job(job, f"item {job.branch}" if job.kind == "item" else job.step) for job in shown]
+    return nodes + _more(len(jobs) - len(shown))
+
+
+def _more(hidden: int) -> list[Node]:
+    return [Node([f"{wording.count(hidden, 'job')} not shown"])] if hidden else []
+
+
+def _job(job: JobInfo, name: str) -> Node:
+    details = [
+        job.optional and "optional",
+        job.started_at and not job.retry_at and wording.elapsed(job.started_at, job.ended_at),
+        job.attempts > 1 and wording.count(job.attempts, "attempt"),
+        job.retry_at and f"next at {wording.when(job.retry_at)}",
+        job.child_id and f"run {job.child_id[: wording.SHORT_ID]}",
+        job.error and wording.brief(job.error),
+    ]
+    return Node([f"{name}  ", wording.status(job.status), *(f"  {detail}" for detail in details if detail)])

@@ -1,0 +1,66 @@
+"""Statuses, times, counts and tables, as people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+
+from celery_queuety import Queuety
+from celery_queuety.cli.output import Coloured, Line, Piece, as_text
+from celery_queuety.errors import suggest
+
+SHORT_ID = 8
+COLOURS = {
+    "green": ("completed", "ok"),
+    "red": ("failed", "buried", "problem"),
+    "cyan": ("running",),
+    "yellow": ("retrying", "waiting", "paused", "compensating", "compensated", "cancelled", "warning"),
+}
+
+
+def status(word: str) -> Piece:
+    return next(
+        (Coloured(str(word), colour) for colour, words in COLOURS.items() if word in words), str(word)
+    )
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def elapsed(start: datetime, end: datetime | None) -> str:
+    return duration(((end or datetime.now(timezone.utc)) - start).total_seconds())
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{round(seconds / size, 1):g}{unit}"
+    return f"{max(0, seconds) * 1000:.0f}ms"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def brief(text: str, width: int = 100) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def table(rows: Sequence[Sequence[Piece]]) -> list[Line]:
+    """Columns that are empty under their heading are left out."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    lines: list[Line] = [[] for _ in rows] if columns else []
+    for column in columns:
+        widths = [len(as_text(cell)) for cell in column]
+        widest = max(widths)
+        for line, cell, width in zip(lines, column, widths, strict=True):
+            line += [cell, " " * (widest - width + 2)]
+    return lines
+
+
+def no_runs(queuety: Queuety, name: str | None) -> str:
+    stored = queuety.count_runs()
+    if name is None or name in stored or not stored:
+        return "No run matches."
+    return f"No run of a workflow {name!r} is stored. {suggest(name, stored)}"

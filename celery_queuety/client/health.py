@@ -1,0 +1,142 @@
+"""What could keep runs from ending."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from celery_queuety.client import finding
+from celery_queuety.client.queues import list_queues, live_workers
+from celery_queuety.engine import names
+from celery_queuety.engine.liveness import Report
+from celery_queuety.engine.plan import Plan
+from celery_queuety.engine.records import ENDED, RunStatus
+from celery_queuety.engine.run import Fault
+from celery_queuety.engine.storage import Span, Store
+from celery_queuety.errors import QueuetyError
+from celery_queuety.runtime.core import Runtime
+from celery_queuety.runtime.inline import InlineRuntime
+from celery_queuety.runtime.store_choice import without_secrets
+
+MAY_GO_ON = [status for status in RunStatus if status not in ENDED or status is RunStatus.FAILED]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Literal["store", "broker", "workers", "steps", "queues"]
+    level: Literal["ok", "warning", "problem"]
+    """A problem stops runs now. A warning may later."""
+    message: str
+
+
+def diagnose(open_runtime: Callable[[], Runtime], registered: Sequence[Plan]) -> list[Finding]:
+    findings = []
+    try:
+        for each in _findings(open_runtime(), registered):
+            findings.append(each)  # one by one, to keep those before an error
+    except QueuetyError as error:
+        findings.append(Finding("store", "problem", str(error)))
+    return findings
+
+
+def _findings(runtime: Runtime, registered: Sequence[Plan]) -> Iterator[Finding]:
+    if isinstance(runtime, InlineRuntime):
+        yield Finding(
+            "store", "warning", "task_always_eager is set, so runs execute in the caller and are not kept."
+        )
+        return
+    yield _broker(runtime)
+    store = runtime.store
+    risks = store.risks()
+    yield Finding("store", "ok", f"{store.location} answers.")
+    yield from (Finding("store", "warning", risk) for risk in risks)
+    workers = live_workers(store)
+    if not workers:
+        yield Finding(
+            "workers",
+            "problem",
+            "No worker is reporting to this store. Start one, with the same queuety_store_url and "
+            "queuety_key_prefix.",
+        )
+        return
+    yield Finding("workers", "ok", f"{len(workers):,} reporting.")
+    yield from list(_unknown_steps(store, registered, workers)) or [
+        Finding("steps", "ok", "Each step is known to a worker.")
+    ]
+    yield from [*_stranded_jobs(store), *_misrouted_steps(runtime, registered, workers)] or [
+        Finding("queues", "ok", "Each queue in use has a worker.")
+    ]
+
+
+def _broker(runtime: Runtime) -> Finding:
+    url = runtime.app.conf.broker_write_url or runtime.app.conf.broker_url or "amqp://localhost"
+    place = without_secrets(url if isinstance(url, str) else url[0])
+    try:
+        runtime.broker.depth(runtime.app.conf.task_default_queue)
+    except Exception as error:  # each transport has its own
+        return Finding("broker", "problem", f"{place} does not answer: {type(error).__name__}: {error}")
+    return Finding("broker", "ok", f"{place} answers.")
+
+
+def _unknown_steps(store: Store, registered: Sequence[Plan], workers: list[Report]) -> Iterator[Finding]:
+    known = {step for worker in workers for step in worker.steps}
+
+    def lacking(plan: Plan) -> set[tuple[str, str]]:
+        return {(step.name, plan.name) for step in plan.distinct_steps if step.name not in known}
+
+    in_use = [plan for plan in _stored_plans(store) if lacking(plan) and _is_in_use(store, plan)]
+    unknown = {pair for plan in (*registered, *in_use) for pair in lacking(plan)}
+    for step, workflow in sorted(unknown):
+        yield Finding(
+            "steps",
+            "problem",
+            f"No worker knows the step {step} of the workflow {workflow!r}. Import its module in a worker.",
+        )
+
+
+def _stored_plans(store: Store) -> list[Plan]:
+    digests = [member.rpartition(" ")[2] for member, _ in store.members([Span(names.PLANS)])[0]]
+    cells = store.read({names.plan(digest): ["plan"] for digest in digests}) if digests else {}
+    return [msgspec.json.decode(text, type=Plan) for cell in cells.values() if (text := cell["plan"])]
+
+
+def _is_in_use(store: Store, plan: Plan) -> bool:
+    """A plan also stays stored for runs that are over, whose steps may rightly be gone."""
+    return any(
+        head.plan == plan.digest
+        for page in finding.walk(store, plan.name, MAY_GO_ON, newest_first=False)
+        for head, _ in finding.heads(store, (run_id for _, run_id in page)).values()
+    )
+
+
+def _stranded_jobs(store: Store) -> Iterator[Finding]:
+    for queue in list_queues(store):
+        if queue.name and queue.waiting and not queue.workers:
+            yield Finding(
+                "queues",
+                "problem",
+                f"No worker serves the queue {queue.name!r}, where {queue.waiting:,} job(s) wait. "
+                "Add it to a worker's --queues.",
+            )
+
+
+def _misrouted_steps(
+    runtime: Runtime, registered: Sequence[Plan], workers: list[Report]
+) -> Iterator[Finding]:
+    """Only a warning, because a dispatch may choose another queue."""
+    for step in {step.identity: step for plan in registered for step in plan.distinct_steps}.values():
+        try:
+            queue = runtime.router.route_for(step, None, None, "").queue
+        except Fault as fault:
+            yield Finding("queues", "problem", fault.failure.message)
+            continue
+        able = [worker for worker in workers if step.name in worker.steps]
+        if queue and able and not any(queue in worker.queues for worker in able):
+            yield Finding(
+                "queues",
+                "warning",
+                f"The step {step.name} goes to the queue {queue!r}, which no worker that knows it serves.",
+            )

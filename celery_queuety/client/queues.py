@@ -1,0 +1,37 @@
+"""The queues that jobs wait on, and the workers that serve them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from celery_queuety.engine import names
+from celery_queuety.engine.liveness import Report
+from celery_queuety.engine.storage import Span, Store
+from celery_queuety.runtime.patrol import read_reports
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    name: str
+    """Empty for jobs that a route sends by exchange alone."""
+    workers: int
+    waiting: int
+    """Jobs that were sent and have not started. Those in a backoff are not among them."""
+    oldest_wait: float
+    """Seconds since the first of those was sent, or 0."""
+
+
+def live_workers(store: Store) -> list[Report]:
+    now = store.now()
+    return [report for report in read_reports(store).values() if report.expires > now]
+
+
+def list_queues(store: Store) -> list[QueueInfo]:
+    served = [queue for worker in live_workers(store) for queue in worker.queues]
+    queues = sorted({*served, *(queue for queue, _ in store.members([Span(names.QUEUES)])[0])})
+    spans = [Span(names.queued(queue), limit=1) for queue in queues]
+    counts, fronts, now = store.count(spans), store.members(spans), store.now()
+    return [
+        QueueInfo(queue, served.count(queue), waiting, max(0.0, now - front[0][1]) if front else 0.0)
+        for queue, waiting, front in zip(queues, counts, fronts, strict=True)
+    ]
