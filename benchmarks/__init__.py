@@ -1,0 +1,1 @@
+"""Queuety against Celery's canvas and its peers, on private servers: `python -m benchmarks --help`."""

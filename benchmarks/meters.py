@@ -1,0 +1,73 @@
+"""What Redis, the workers and the machine spend while something runs."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+import redis
+
+from benchmarks.sides.base import Side
+
+SAMPLE_SECONDS = 0.1
+# Logging a call costs Redis time, so the usual ones stay out.
+SLOW_MICROSECONDS = 500
+
+
+@dataclass
+class Usage:
+    redis_bytes: int = 0
+    redis_cpu_seconds: float = 0
+    redis_memory: int = 0
+    script_calls: int = 0
+    longest_call_seconds: float = 0
+    worker_memory: int = 0
+    busy: float = 0
+
+
+@contextmanager
+def peak(read: Callable[[], int], every: float = SAMPLE_SECONDS) -> Iterator[list[int]]:
+    """Sample in a thread. The list that it yields holds the largest reading."""
+    largest, done = [read()], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(every):
+            largest[0] = max(largest[0], read())
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield largest
+    finally:
+        done.set()
+        sampler.join()
+
+
+@contextmanager
+def metered(server: redis.Redis, side: Side) -> Iterator[Usage]:
+    """Yield a `Usage` that is filled in when the block ends."""
+    usage, processes = Usage(), side.processes()
+    server.config_set("slowlog-log-slower-than", SLOW_MICROSECONDS, "slowlog-max-len", 100_000)
+    server.slowlog_reset()
+    before = server.info("all")
+    psutil.cpu_percent()
+    with peak(lambda: max(process.memory_info().rss for process in processes)) as memory:
+        yield usage
+    usage.busy = psutil.cpu_percent() / 100
+    after = server.info("all")
+
+    def growth(*counters: str) -> float:
+        return sum(after[counter] - before[counter] for counter in counters)
+
+    usage.redis_bytes = growth("total_net_input_bytes", "total_net_output_bytes")
+    usage.redis_cpu_seconds = growth("used_cpu_sys", "used_cpu_user")
+    usage.redis_memory = growth("used_memory_dataset")
+    usage.script_calls = _script_calls(after) - _script_calls(before)
+    slow_calls = server.slowlog_get(-1)
+    usage.longest_call_seconds = max((call["duration"] / 1e6 for call in slow_calls), default=0)
+    usage.worker_memory = memory[0]
+
+
+def _script_calls(info: dict) -> int:
+    return sum(info.get(f"cmdstat_{command}", {"calls": 0})["calls"] for command in ("eval", "evalsha"))

@@ -1,0 +1,1 @@
+"""Each module measures one topic: its `run(lab, options)` yields tables."""

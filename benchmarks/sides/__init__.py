@@ -1,0 +1,1 @@
+"""One module per library under test, each running the same shapes with the same step bodies."""
