@@ -2,6 +2,8 @@
 
 from celery_queuety import signals
 from celery_queuety.client.finding import Page
+from celery_queuety.client.health import Finding
+from celery_queuety.client.queues import QueueInfo
 from celery_queuety.client.queuety import Queuety
 from celery_queuety.client.run import Run
 from celery_queuety.client.workflow import Workflow
@@ -46,6 +48,7 @@ __all__ = [
     "DefinitionError",
     "ErrorInfo",
     "FailureGroup",
+    "Finding",
     "Finish",
     "Goto",
     "History",
@@ -55,6 +58,7 @@ __all__ = [
     "Page",
     "PermanentError",
     "Progress",
+    "QueueInfo",
     "Queuety",
     "QueuetyError",
     "RetryAfter",

@@ -2,4 +2,28 @@
 
 import click
 
-COMMANDS: list[click.Command] = []
+from celery_queuety.cli.dispatching import dispatch, signal
+from celery_queuety.cli.graph import graph
+from celery_queuety.cli.listing import list_runs
+from celery_queuety.cli.monitoring import doctor, metrics
+from celery_queuety.cli.purging import purge
+from celery_queuety.cli.retrying import retry
+from celery_queuety.cli.showing import show
+from celery_queuety.cli.steering import cancel, pause, resume
+from celery_queuety.cli.watching import watch
+
+COMMANDS: list[click.Command] = [
+    list_runs,
+    show,
+    watch,
+    dispatch,
+    retry,
+    cancel,
+    pause,
+    resume,
+    signal,
+    purge,
+    graph,
+    doctor,
+    metrics,
+]

@@ -76,3 +76,13 @@ class Moment(Duration):
             return datetime.fromisoformat(re.sub("Z$", "+00:00", value)).astimezone()
         except (ValueError, OverflowError):
             return super().convert(value, param, ctx)
+
+
+def _cause(text: str) -> tuple[str | None, str]:
+    step, _, error = text.rpartition(":")
+    return step or None, error
+
+
+cause_option = click.option(
+    "--cause", type=_cause, metavar="STEP:ERROR", help="With --name: failed so, as `list --causes` spells it."
+)

@@ -9,7 +9,7 @@ import click
 from celery_queuety import Queuety, RunStatus
 from celery_queuety.cli import wording
 from celery_queuety.cli.base import command
-from celery_queuety.cli.inputs import STATUS, Moment
+from celery_queuety.cli.inputs import STATUS, Moment, cause_option
 from celery_queuety.cli.output import Output, Piece
 
 
@@ -17,11 +17,13 @@ from celery_queuety.cli.output import Output, Piece
 @click.option("--name", help="Only this workflow's runs.")
 @click.option("--status", type=STATUS, multiple=True, metavar="STATUS", help="May be repeated.")
 @click.option("--key", "idempotency_key", help="Only runs with this idempotency key.")
+@cause_option
 @click.option("--since", type=Moment(), help="Created since then: 12h, or 2030-01-31T22:00.")
 @click.option("--until", type=Moment(), help="Created up to then.")
 @click.option("--limit", type=int, default=50, show_default=True)
 @click.option("--before", metavar="CURSOR", help="Go on from the end of an earlier page.")
 @click.option("--counts", is_flag=True, help="Count the runs by workflow and status instead.")
+@click.option("--causes", is_flag=True, help="Count the failed runs by step and error instead.")
 def list_runs(
     queuety: Queuety,
     out: Output,
@@ -29,13 +31,14 @@ def list_runs(
     status: tuple[str, ...],
     limit: int,
     counts: bool,
+    causes: bool,
     **filters: Any,
 ) -> None:
     """List runs, newest first."""
-    if counts:
-        if status or any(value is not None for value in filters.values()):
-            raise click.UsageError("--counts takes no filter but --name.")
-        _count(queuety, out, name)
+    if counts or causes:
+        if status or (counts and causes) or any(value is not None for value in filters.values()):
+            raise click.UsageError("--counts and --causes each go alone, or with --name.")
+        (_count if counts else _count_causes)(queuety, out, name)
         return
     page = queuety.list_runs(name, status or None, limit=limit, **filters)
     rows = [
@@ -66,4 +69,12 @@ def _count(queuety: Queuety, out: Output, name: str | None) -> None:
     rows += [[workflow, *(f"{each[status]:,}" for status in present)] for workflow, each in counts.items()]
     out.result(counts, wording.table(rows) if present else [])
     if not present:
+        out.note(wording.no_runs(queuety, name))
+
+
+def _count_causes(queuety: Queuety, out: Output, name: str | None) -> None:
+    groups = [group for group in queuety.count_failures() if name in (None, group.name)]
+    rows = [[group.name, f"{group.count:,}", ":".join(filter(None, group.cause))] for group in groups]
+    out.result(groups, wording.table([["WORKFLOW", "FAILED", "CAUSE"], *rows]))
+    if not groups:
         out.note(wording.no_runs(queuety, name))

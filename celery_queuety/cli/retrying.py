@@ -12,7 +12,7 @@ from celery_queuety import Queuety
 from celery_queuety.cli import wording
 from celery_queuety.cli.base import Exit, command
 from celery_queuety.cli.bulk import Change, bulk_options, check_choice, is_given
-from celery_queuety.cli.inputs import Moment, State
+from celery_queuety.cli.inputs import Moment, State, cause_option
 from celery_queuety.cli.output import Output
 from celery_queuety.cli.watching import follow, timeout_option
 
@@ -25,8 +25,7 @@ ALL = 10**9
 @click.option("--wait", is_flag=True, help="Show the run's progress until it ends.")
 @timeout_option
 @bulk_options
-@click.option("--step", help="Failed at this step.")
-@click.option("--error", metavar="TYPE", help="Failed with this type of error, like ValueError.")
+@cause_option
 @click.option("--older-than", type=Moment(), help="Failed before then: 12h, or 2030-01-31T22:00.")
 @click.option("--newer-than", type=Moment(), help="Failed since then.")
 @click.option("--limit", type=int, help="At most this many, oldest first.")
@@ -56,17 +55,20 @@ def retry(
         return follow(out, found[0], timeout)
     if found:
         return change.each(found, lambda run: queuety.retry_workflow(run, state=state, from_label=from_label))
-    query = {"name": name, "limit": ALL} | {key: value for key, value in filters.items() if is_given(value)}
+    query: dict[str, Any] = {"name": name, "limit": ALL}
+    query |= {key: value for key, value in filters.items() if is_given(value)}
     chosen = _choose(queuety, out, query)
     if change.agreed(chosen, dry_run=dry_run, yes=yes):
-        change.done(queuety.retry_workflow(**query | {"limit": len(chosen)}))
+        query["limit"] = len(chosen)
+        change.done(queuety.retry_workflow(**query))
     return Exit.OK
 
 
 def _choose(queuety: Queuety, out: Output, query: dict[str, Any]) -> list[str]:
     chosen = queuety.retry_workflow(**query, dry_run=True)
     if len(chosen) < query["limit"]:
-        failed = queuety.retry_workflow(**query | {"force": True, "limit": ALL}, dry_run=True)
+        forced: dict[str, Any] = {**query, "force": True, "limit": ALL}
+        failed = queuety.retry_workflow(**forced, dry_run=True)
         if skipped := len(set(failed) - set(chosen)):
             out.note(
                 f"Skipping {wording.count(skipped, 'failed run')}, in need of a person or retried too often. "

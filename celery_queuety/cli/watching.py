@@ -44,7 +44,7 @@ def follow(out: Output, run: Run, timeout: timedelta | None, *, state: bool = Fa
             if on_terminal:
                 out.redraw(tree.draw(look) if isinstance(look, RunInfo) else [[str(look)]])
                 continue
-            news = _progress(look) if isinstance(look, RunInfo) else [[str(look)]]
+            news: list[Line] = _progress(look) if isinstance(look, RunInfo) else [[str(look)]]
             for line in news:
                 if line not in told:
                     out.note(f"{datetime.now():%H:%M:%S}  ", *line)

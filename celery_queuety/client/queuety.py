@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from celery import Celery
 
-from celery_queuety.client import bulk, causes, finding
+from celery_queuety.client import bulk, causes, finding, health, queues
 from celery_queuety.client.launching import DispatchOptions, checked_key
 from celery_queuety.client.run import Run, find, find_root
 from celery_queuety.client.workflow import Workflow
@@ -152,6 +152,14 @@ class Queuety:
         """How many of the runs that now have this status ended between each two edges."""
         times = [finding.as_time(edge, 0, "An edge", 0) for edge in edges]
         return finding.count_ended(self.runtime.store, finding.statuses(status)[0], times)
+
+    def list_queues(self) -> list[queues.QueueInfo]:
+        """Each queue that a worker serves or a job was sent to."""
+        return queues.list_queues(self.runtime.store)
+
+    def diagnose(self) -> list[health.Finding]:
+        """Check the broker, the store, and that live workers can run the registered and unfinished work."""
+        return health.diagnose(lambda: self.runtime, [each.plan for each in self.workflows.values()])
 
     def retry_workflow(
         self,
