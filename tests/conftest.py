@@ -4,12 +4,14 @@ import os
 import pytest
 
 from tests.support import probe
+from tests.support.postgres import PostgresServer
 from tests.support.process import MissingProgram
 from tests.support.rabbitmq import RabbitMQServer
 from tests.support.redis_server import RedisServer
+from tests.support.sqlite import SqliteDirectory
 
 # A server is a context manager whose `new_url()` gives an empty database or virtual host.
-STORES = {"redis": RedisServer}
+STORES = {"redis": RedisServer, "postgresql": PostgresServer, "sqlite": SqliteDirectory}
 BROKERS = {"redis": RedisServer, "rabbitmq": RabbitMQServer}
 
 QUICK_DIRECTORIES = ("tests/unit/", "tests/engine/")
@@ -46,6 +48,12 @@ def pytest_runtest_makereport(item, call):
 def redis_server():
     """A Redis for whatever needs one, whichever the store and the broker. Take a `new_url()` from it."""
     with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
         yield server
 
 
