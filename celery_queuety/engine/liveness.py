@@ -26,6 +26,8 @@ class Report(Struct, omit_defaults=True):
     """By `<priority> <queue>`: when the oldest of the last few messages that it received was sent."""
     stopping: bool = False
     """In a warm shutdown Celery stops tracking messages, so `held` may be short."""
+    blocked: bool = False
+    """A full solo or green pool reads no message, so those that it has prefetched are missing from `held`."""
 
     @property
     def expires(self) -> float:
@@ -48,6 +50,12 @@ class Look:
         self.reports = reports
         self.live = {worker: report for worker, report in reports.items() if report.expires > now}
         self.held = {task_id for report in self.live.values() for task_id in report.held}
+        self._abandoned = {
+            task_id: report.seen
+            for worker, report in reports.items()
+            if worker not in self.live
+            for task_id in report.held
+        }
         self.suspects: list[str] = []
         self._earlier = set(suspects)
 
@@ -77,11 +85,20 @@ class Look:
         for report in self.live.values():
             for lane, sent in report.fronts.items():
                 fronts[lane] = max(sent, fronts.get(lane, 0))
+        # While every worker is blocked, an empty queue proves nothing, and a copy would only wait too.
+        drained = drained and any(
+            not report.blocked for report in self.live.values() if queue in report.queues or not queue
+        )
         for member, sent in queued:
             message = Queued(*member.split(" "))
+            if message.task_id in self.held:
+                continue
+            if self._abandoned.get(message.task_id, 0) > sent:
+                lost.append(message)
+                continue
             patience = 2 ** min(int(message.resends), MOST_DOUBLINGS)
             age = self.now - sent
-            if message.task_id in self.held or age < self.grace * patience:
+            if age < self.grace * patience:
                 continue
             passed = fronts.get(f"{message.priority} {queue}", 0) > sent + self.grace
             # Behind an endless backlog of other tasks there is no sign either way.

@@ -11,12 +11,22 @@ from celery_queuety.engine.transaction import Transaction
 UNKNOWN_STEP_PATIENCE = 600
 
 
-def lose(tx: Transaction, attempt: Held, failure: Failure, *, final: bool = False, since: float = 0) -> None:
-    """An attempt ended without a word. `final` is for a revoke."""
+def lose(
+    tx: Transaction,
+    attempt: Held,
+    failure: Failure,
+    *,
+    final: bool = False,
+    blameless: bool = False,
+    since: float = 0,
+) -> None:
+    """An attempt ended without a word. `final` is for a revoke. A `blameless` attempt is given back."""
     tx.spend(names.RUNNING, " ".join(attempt))
     if found := jobs.held(tx, attempt.run_id, attempt.key, int(attempt.tries), attempt.task_id):
         run, job = found
         may_not_repeat = job.terms is not None and job.terms.max_attempts == 1
+        if blameless and not may_not_repeat:
+            job.attempt -= 1
         jobs.fail(run, job, Setback(failure, final=final, needs_person=final or may_not_repeat, since=since))
 
 

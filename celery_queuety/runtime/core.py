@@ -98,8 +98,8 @@ class Runtime:
         """The test helpers override this to stand in for steps."""
         return attempt.invoke(state, item)
 
-    def begin_shutdown(self) -> None:
-        self._shutdown_flag[0] = 1
+    def set_shutting_down(self, shutting_down: bool) -> None:
+        self._shutdown_flag[0] = shutting_down
 
     def is_shutting_down(self) -> bool:
         return bool(self._shutdown_flag[0])

@@ -5,17 +5,26 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from celery_queuety.engine import names
+from celery.worker import state as worker_state
+
+from celery_queuety.engine import names, recovery
+from celery_queuety.engine.indexing import Held
 from celery_queuety.engine.liveness import Report
 from celery_queuety.engine.records import Failure, dump, new_stamp
 from celery_queuety.engine.storage import Change
+from celery_queuety.engine.transaction import Transaction
 from celery_queuety.errors import QueuetyError
 from celery_queuety.runtime.core import Runtime
 from celery_queuety.runtime.reporting import logger
 from celery_queuety.runtime.sweeper import Sweeper
 from celery_queuety.runtime.tickets import Holdings, Ticket
+
+KILL_TAKES = 0.2
+"""Celery reports a hard time limit first, then sends SIGTERM, and SIGKILL a tenth of a second later."""
 
 
 class Keeper:
@@ -23,13 +32,15 @@ class Keeper:
         self.id = f"{worker.hostname}/{new_stamp()}"
         self.holdings = Holdings()
         self.sweeper = Sweeper(runtime)
+        self.at_work = threading.RLock()
         self._runtime = runtime
         self._worker = worker
+        self._blocks_when_full = worker.pool_cls.is_green or worker.pool_cls.__module__.endswith("solo")
         self._lease = runtime.settings.lease
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep, name="queuety-keeper", daemon=True)
         self._slots: dict[str, float] = {}
-        self._last_contact = -float("inf")
+        self._last_contact = self._last_outage = -float("inf")
         self._in_contact_since = 0.0
 
     def start(self) -> None:
@@ -38,10 +49,13 @@ class Keeper:
 
     def stop(self) -> None:
         """Give up the lease, so that the messages which this worker held are sent again without delay."""
-        self._stopped.set()
-        if self._thread.is_alive():
+        if not self._thread.is_alive():
+            return
+        self.sweeper.finish()
+        # After a cold shutdown a thread may still be in a step, so the lease must run its course.
+        if not self.holdings.any_running():
+            self._stopped.set()
             self._thread.join()
-            self.sweeper.finish()
             try:
                 store = self._runtime.store
                 farewell = {names.WORKERS: {self.id: dump(Report(store.now(), 0))}}
@@ -63,11 +77,23 @@ class Keeper:
         )
 
     def lost(self, task_id: str, failure: Failure) -> None:
-        self.sweeper.submit(lambda: self.sweeper.charge(self.id, task_id, failure, final=False))
+        self._charge(task_id, partial(recovery.lose, failure=failure))
 
-    def revoked(self, ticket: Ticket, task_id: str, failure: Failure) -> None:
+    def timed_out(self, task_id: str, limit: float) -> None:
+        began = time.monotonic() - limit
+        failure = Failure("TimeLimitExceeded", f"The step passed its hard time limit of {limit:g} s.")
+
+        def lose(tx: Transaction, attempt: Held) -> None:
+            # The time may have gone on waiting for the store, which is no fault of the step's.
+            cut_off = self._last_outage > began or time.monotonic() - self._last_contact > self._lease / 3
+            recovery.lose(tx, attempt, failure, blameless=cut_off)
+
+        self._charge(task_id, lose, delay=KILL_TAKES)
+
+    def revoked(self, ticket: Ticket, terminated_task_id: str | None, failure: Failure) -> None:
         self.sweeper.submit(lambda: self.sweeper.refuse(ticket, failure))
-        self.sweeper.submit(lambda: self.sweeper.charge(self.id, task_id, failure, final=True))
+        if terminated_task_id:
+            self._charge(terminated_task_id, partial(recovery.lose, failure=failure, final=True))
 
     def unknown(self, ticket: Ticket, failure: Failure | None) -> None:
         """`failure` says why no later worker would do better."""
@@ -75,18 +101,22 @@ class Keeper:
             lambda: self.sweeper.refuse(ticket, failure) if failure else self.sweeper.decline(ticket)
         )
 
+    def _charge(self, task_id: str, rule: Callable[[Transaction, Held], None], delay: float = 0) -> None:
+        self.sweeper.submit(lambda: self.sweeper.charge(self.id, task_id, rule), delay=delay)
+
     def _keep(self) -> None:
         announced, complaint = False, ""
         while not self._stopped.is_set():
             try:
-                self._renew()
-                if not announced:
-                    self._announce()
+                with self.at_work:
+                    self._renew()
+                    if not announced:
+                        self._announce()
                 announced, complaint = True, ""
             except QueuetyError as error:
                 if not complaint:
                     logger.warning("%s", error)
-                complaint = str(error)
+                complaint, self._last_outage = str(error), time.monotonic()
             except Exception:
                 logger.exception("Could not renew this worker's lease")
             self._stopped.wait(min(1.0, self._lease / 8))
@@ -103,9 +133,9 @@ class Keeper:
         report.held, report.fronts = self.holdings.task_ids(consumer), self.holdings.fronts()
         report.stopping = self._runtime.is_shutting_down()
         sweeps = self.sweeper.is_idle() and not report.stopping
-        prefetch = (self._worker.max_concurrency or self._worker.concurrency) * max(
-            1, self._worker.prefetch_multiplier
-        )
+        concurrency = self._worker.max_concurrency or self._worker.concurrency
+        report.blocked = self._blocks_when_full and len(worker_state.active_requests) >= concurrency
+        prefetch = concurrency * max(1, self._worker.prefetch_multiplier)
         slots = dict.fromkeys(map(names.slots, queues), float(prefetch))
         outcome = store.apply(
             Change(

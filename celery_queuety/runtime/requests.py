@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from celery import signals
-from celery.exceptions import Terminated, WorkerLostError
+from celery.exceptions import Terminated, TimeLimitExceeded, WorkerLostError
+from celery.worker import state as worker_state
 from celery.worker.request import Request
 
 from celery_queuety.engine.records import Failure, new_id
@@ -17,6 +18,7 @@ from celery_queuety.runtime.tickets import Ticket
 
 class JobRequest(Request):  # type: ignore[misc]
     id: str
+    _cancelled_job: Any = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -29,30 +31,43 @@ class JobRequest(Request):  # type: ignore[misc]
             self._keeper.holdings.add(self)
             self.request_dict[WORKER_NOTE] = self._keeper.note()
 
+    def is_running(self) -> bool:
+        """Celery forgets a request when it cancels it, though the step may be slow to stop."""
+        job = self._cancelled_job
+        return self in worker_state.active_requests or (job is not None and not job.ready())
+
+    def revoked(self) -> Any:
+        if self.ticket and self.ticket.job.task_id in worker_state.revoked:
+            worker_state.revoked.add(self.id)  # a duplicate has an id of its own
+        return super().revoked()
+
     def on_timeout(self, soft: bool, timeout: float) -> None:
-        if not soft:
-            self._lose(Failure("TimeLimitExceeded", f"The step passed its hard time limit of {timeout:g} s."))
+        if self.ticket and not soft:
+            self._keeper.timed_out(self.id, timeout)
         super().on_timeout(soft, timeout)
 
     def on_failure(self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False) -> None:
         error = getattr(exc_info.exception, "exc", exc_info.exception)
-        if not return_ok and isinstance(error, WorkerLostError | SystemExit):
-            self._lose(Failure("WorkerLostError", f"The step's process died. {error}"))
-        elif not return_ok and not isinstance(error, Terminated):
-            self._lose(Failure(type(error).__name__, str(error)))
+        if self.ticket and not return_ok and (failure := self._failure_for(error)):
+            self._keeper.lost(self.id, failure)
         super().on_failure(exc_info, send_failed_event, return_ok)
 
     def cancel(self, *args: Any, **kwargs: Any) -> None:
+        """The job stays this worker's until the pool reports that the step has stopped."""
+        job = self._apply_result and self._apply_result()
+        if hasattr(job, "ready"):  # the threads and solo pools can stop nothing, and raise
+            self._cancelled_job = job
         super().cancel(*args, **kwargs)
-        self._lose(
-            Failure(
-                "WorkerLostError", "The worker stopped the step, on a cold shutdown or a lost connection."
-            )
-        )
 
-    def _lose(self, failure: Failure) -> None:
-        if self.ticket:
-            self._keeper.lost(self.id, failure)
+    def _failure_for(self, error: BaseException) -> Failure | None:
+        if self._already_cancelled:
+            message = "The worker stopped the step, on a cold shutdown or a lost connection."
+            return Failure("WorkerLostError", message)
+        if isinstance(error, Terminated | TimeLimitExceeded):
+            return None  # the revoke's signal and on_timeout say more
+        if isinstance(error, WorkerLostError | SystemExit):
+            return Failure("WorkerLostError", f"The step's process died. {error}")
+        return Failure(type(error).__name__, str(error))
 
 
 def by_name_strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Any:
@@ -81,7 +96,7 @@ def _revoked(sender: Any, request: Any, terminated: bool, **_: Any) -> None:
         failure = Failure(
             "TaskRevokedError", f"Its task {request.id} was {'terminated' if terminated else 'revoked'}."
         )
-        sender.app.queuety.keeper.revoked(ticket, request.id, failure)
+        sender.app.queuety.keeper.revoked(ticket, request.id if terminated else None, failure)
 
 
 def _unknown(sender: Any, message: Any, **_: Any) -> None:

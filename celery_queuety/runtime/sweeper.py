@@ -11,6 +11,7 @@ from celery_queuety.engine import names, recovery
 from celery_queuety.engine.indexing import Held
 from celery_queuety.engine.records import Failure
 from celery_queuety.engine.storage import Change, Span, Take
+from celery_queuety.engine.transaction import Transaction
 from celery_queuety.errors import StoreUnavailable
 from celery_queuety.runtime import patrol
 from celery_queuety.runtime.core import Runtime
@@ -19,6 +20,7 @@ from celery_queuety.runtime.tickets import Ticket
 
 TIMERS_AT_ONCE = 100
 FINISH_TIMEOUT = 5
+OUTAGE_PAUSE = 0.5
 
 
 class Sweeper:
@@ -26,15 +28,16 @@ class Sweeper:
 
     def __init__(self, runtime: Runtime) -> None:
         self.take = Take(names.TIMERS, TIMERS_AT_ONCE, hold=runtime.settings.lease / 3)
+        self.at_work = threading.RLock()
         self._runtime = runtime
-        self._chores: queue.Queue[tuple[Callable[[], object], bool]] = queue.Queue()
+        self._chores: queue.Queue[tuple[Callable[[], object], bool, float]] = queue.Queue()
 
     def start(self) -> None:
         threading.Thread(target=self._work, name="queuety-sweeper", daemon=True).start()
 
-    def submit(self, chore: Callable[[], object], *, once: bool = False) -> None:
-        """Unless `once`, a chore that meets an outage is done after it."""
-        self._chores.put((chore, once))
+    def submit(self, chore: Callable[[], object], *, once: bool = False, delay: float = 0) -> None:
+        """Chores are done in order. Unless `once`, one that meets an outage is done after it."""
+        self._chores.put((chore, once, time.monotonic() + delay))
 
     def is_idle(self) -> bool:
         return self._chores.qsize() < 2
@@ -58,12 +61,12 @@ class Sweeper:
     def patrol(self, due: str, may_judge: Callable[[], bool]) -> None:
         patrol.patrol(self._runtime, due, may_judge)
 
-    def charge(self, worker: str, task_id: str, failure: Failure, *, final: bool) -> None:
+    def charge(self, worker: str, task_id: str, rule: Callable[[Transaction, Held], None]) -> None:
         """Whatever happens to a message is charged to the job that it was running."""
         for member, _ in self._runtime.store.members([Span(names.RUNNING)])[0]:
             attempt = Held.parse(member)
             if attempt.task_id == task_id and attempt.worker == worker:
-                self._runtime.apply(lambda tx: recovery.lose(tx, attempt, failure, final=final))  # noqa: B023
+                self._runtime.apply(lambda tx: rule(tx, attempt))  # noqa: B023
 
     def refuse(self, ticket: Ticket, failure: Failure) -> None:
         self._runtime.apply(
@@ -91,12 +94,17 @@ class Sweeper:
 
     def _work(self) -> None:
         while True:
-            chore, once = self._chores.get()
-            try:
+            chore, once, due = self._chores.get()
+            time.sleep(max(0.0, due - time.monotonic()))
+            while not self._reaches_store(chore) and not once:
+                time.sleep(OUTAGE_PAUSE)
+
+    def _reaches_store(self, chore: Callable[[], object]) -> bool:
+        try:
+            with self.at_work:
                 chore()
-            except StoreUnavailable:
-                if not once:
-                    time.sleep(0.5)
-                    self.submit(chore)
-            except Exception:
-                logger.exception("The sweeper failed at a chore")
+        except StoreUnavailable:
+            return False
+        except Exception:
+            logger.exception("The sweeper failed at a chore")
+        return True

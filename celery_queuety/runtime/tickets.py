@@ -36,6 +36,9 @@ class Holdings:
     def has(self, task_id: str) -> bool:
         return task_id in self._requests
 
+    def any_running(self) -> bool:
+        return any(request.is_running() for request in self._all())
+
     def add(self, request: Any) -> None:
         job = request.ticket.job
         self._requests[request.id] = request
@@ -45,16 +48,15 @@ class Holdings:
         buckets = filter(None, list(consumer.task_buckets.values()))
         limited = {id(request) for bucket in buckets for request, _ in list(bucket.contents)}
         return [
-            request.id
-            for reference in self._requests.valuerefs()
-            if (request := reference()) is not None
-            and (
-                request in worker_state.active_requests
-                or request in worker_state.reserved_requests
-                or id(request) in limited
-            )
+            task_id
+            for request in self._all()
+            if id(request) in limited or request in worker_state.reserved_requests or request.is_running()
+            for task_id in {request.id, request.ticket.job.task_id}  # they differ for a duplicate
         ]
 
     def fronts(self) -> dict[str, float]:
         """The oldest of several, since a burst from one sender can be overtaken by another's message."""
         return {lane: min(list(sent), default=0) for lane, sent in list(self._recent.items())}
+
+    def _all(self) -> list[Any]:
+        return [request for reference in self._requests.valuerefs() if (request := reference()) is not None]

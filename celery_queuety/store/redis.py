@@ -125,7 +125,9 @@ class RedisStore:
         try:
             return self._idle.pop()
         except IndexError:
-            return self._opened_pool().make_connection()
+            connection = self._opened_pool().make_connection()
+            connection.connect()  # only this asks Sentinel for the master; a first command would not
+            return connection
 
     def _opened_pool(self) -> Any:
         self._pool = self._pool or self._open_pool()
