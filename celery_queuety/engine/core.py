@@ -35,6 +35,7 @@ class Limits:
     retention: float = 7 * 86400
     max_state_bytes: int = 32 * 2**20
     max_jumps: int = 10_000
+    handoff: float = 0.1
 
 
 class Engine:

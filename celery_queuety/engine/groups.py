@@ -1,14 +1,14 @@
 """Parallel branches, and the merge that ends any group.
 
 The results record holds `open`, the list `done` of `<branch> <keys as JSON>` in the order of completion,
-`bytes`, the sum of their sizes, and `corrections`.
+`bytes`, the sum of their sizes, `corrections`, and the `turns` of `feeding`.
 """
 
 from __future__ import annotations
 
 import msgspec
 
-from celery_queuety.engine import codec, items, jobs, names, snapshots, stages
+from celery_queuety.engine import codec, feeding, items, jobs, names, snapshots, stages
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import MERGE
 from celery_queuety.engine.records import Job, dump
@@ -31,8 +31,14 @@ def check_results(run: OpenRun) -> None:
 
 def open_branches(run: OpenRun) -> None:
     open_results(run)
+    sent = feeding.width(run)
+    if sent:
+        feeding.watch(run, sent)
     for branch, step in enumerate(run.stage.steps):
-        jobs.start(run, jobs.open_in_stage(run, branch, step))
+        job = jobs.open_in_stage(run, branch, step)
+        job.feeds = sent
+        if not sent or branch < sent:
+            jobs.start(run, job)
 
 
 def prefetch(run: OpenRun, job: Job) -> None:
@@ -50,6 +56,7 @@ def accept(run: OpenRun, job: Job, delta: Delta) -> None:
     if delta and not tx.at_most(record, "bytes", snapshots.room(run) - size):
         # The sum counts a shared key once for each branch, so only the real state can refuse a result.
         snapshots.check_fits(run, recorded(run)[1] | delta)
+    feeding.pass_turn(run, job)
     tx.add(record, "bytes", size)
     tx.append(record, "done", f"{job.branch} {codec.join(delta)}")
     if not tx.at_most(record, "done", len(run.stage.steps) - 1):

@@ -34,6 +34,15 @@ def latest_state(run: OpenRun) -> Delta:
     return snapshots.current(run) | recorded
 
 
+def cached_inputs_of(run: OpenRun, job: Job) -> Inputs | None:
+    """For a step or an item, if they can be had without a read."""
+    cache = run.tx.engine.snapshots
+    state = None if run.head.parent else cache.get(run.id, run.head.state)
+    if state is None:
+        return None
+    return inputs_of(run, job) if job.kind == "item" else Inputs(state)
+
+
 def inputs_of(run: OpenRun, job: Job) -> Inputs:
     head = run.head
     inputs = Inputs(snapshots.current(run), in_item=bool(head.parent and head.parent.in_item))

@@ -6,7 +6,18 @@ import random
 
 from msgspec.structs import replace
 
-from celery_queuety.engine import align, children, groups, items, lifecycle, names, snapshots, stages, undo
+from celery_queuety.engine import (
+    align,
+    children,
+    feeding,
+    groups,
+    items,
+    lifecycle,
+    names,
+    snapshots,
+    stages,
+    undo,
+)
 from celery_queuety.engine.outcomes import Result, Setback, permanent
 from celery_queuety.engine.plan import StepRef, first_step
 from celery_queuety.engine.records import (
@@ -58,11 +69,13 @@ def status_of(run: OpenRun, job: Job) -> JobStatus:
     return JobStatus.CANCELLED if cancelled else JobStatus.BURIED
 
 
-def open_in_stage(run: OpenRun, branch: int, step: StepRef) -> Job:
+def new_in_stage(run: OpenRun, branch: int, step: StepRef) -> Job:
     head = run.head
-    return run.add_job(
-        Job(f"{head.visit}.{branch}", step.name, stage=head.stage, visit=head.visit, branch=branch)
-    )
+    return Job(f"{head.visit}.{branch}", step.name, "step", head.stage, head.visit, branch)
+
+
+def open_in_stage(run: OpenRun, branch: int, step: StepRef) -> Job:
+    return run.add_job(new_in_stage(run, branch, step))
 
 
 def start(run: OpenRun, job: Job, *, hand_off: bool = True) -> None:
@@ -217,6 +230,7 @@ def _retry(run: OpenRun, job: Job, setback: Setback, terms: Terms) -> None:
     job.status, job.due = JobStatus.RETRYING, due
     if job.kind == "item":
         items.rest(run, job)
+    feeding.pass_turn(run, job)
 
 
 def _is_optional(run: OpenRun, job: Job) -> bool:

@@ -167,6 +167,8 @@ class Job(Struct, omit_defaults=True):
     wrote: list[str] = []
     child: str = ""
     lane: Lane | None = None
+    feeds: int = 0
+    """Until it passes its turn on: how many branches of its wide group were sent at first."""
     ref: StepRef | None = None
     """The step of an undo or a hook."""
 

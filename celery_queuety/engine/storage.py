@@ -30,7 +30,7 @@ class Take(Struct):
     hold: float
 
 
-class Change(Struct):
+class Change(Struct, omit_defaults=True):
     """Applied whole if every guard holds, in the order of these fields, or else not at all."""
 
     equal: Cells = {}

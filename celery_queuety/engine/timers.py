@@ -5,7 +5,7 @@ A timer names the occasion that it was set for, so firing a stale one does nothi
 
 from __future__ import annotations
 
-from celery_queuety.engine import align, children, jobs, lifecycle, names, retention, waits
+from celery_queuety.engine import align, children, feeding, jobs, lifecycle, names, retention, waits
 from celery_queuety.engine.records import GOING_FORWARD, RunStatus
 from celery_queuety.engine.transaction import Transaction
 
@@ -31,6 +31,8 @@ def fire(tx: Transaction, timer: str) -> None:
     elif kind == "deadline":
         if head.status in GOING_FORWARD and head.allowance == int(occasion):
             lifecycle.miss_deadline(run)
+    elif kind == "feed":
+        feeding.check(run, occasion)
     elif kind == "align":
         align.align(run)
     elif kind == "follow":

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 READ_BATCH = 2000
 
+Sequel = tuple[Callable[["Transaction"], None], Cells]
+"""A rule, and what is believed to be stored."""
+
 
 class Route(NamedTuple):
     queue: str
@@ -72,6 +75,8 @@ class Transaction:
         self.change = Change()
         self.offers: list[Offer] = []
         self.claim: Claim | None = None
+        self.sequel: Callable[[Cells], Sequel | None] | None = None
+        """From this change's reads, a further one that the carrier should make. A timer stands behind it."""
         self.events: list[Event] = []
         self.follow_ups: list[str] = []
         """Timers that the caller should fire at once. If it dies first, a sweeper does."""
@@ -109,6 +114,7 @@ class Transaction:
         """Forget all but the guards."""
         self.change = Change(equal=self.change.equal)
         self.offers, self.claim, self.events, self.follow_ups, self.witnesses = [], None, [], [], []
+        self.sequel = None
         self._runs.clear()
         self._agenda.clear()
         for entry in self._spent:

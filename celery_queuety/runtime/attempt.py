@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from celery.exceptions import Ignore, Retry, WorkerLostError
 
 from celery_queuety.engine import jobs, lifecycle
-from celery_queuety.engine.inputs import Inputs, inputs_of
+from celery_queuety.engine.inputs import Inputs, cached_inputs_of, inputs_of
 from celery_queuety.engine.outcomes import Result, Setback, permanent, result_of
 from celery_queuety.engine.records import Failure, Job, JobStatus
 from celery_queuety.engine.storage import Cells
@@ -38,6 +38,8 @@ class Attempt:
         self.begun = False
         self.recorded = False
         self._known = prefetched
+        if job.kind in ("step", "item"):
+            self.inputs = cached_inputs_of(run, job)
         prefetched.setdefault(run.record, {})["head"] = run.head_text
         prefetched.setdefault(run.jobs_record, {})[job.key] = run.job_texts[job.key]
 
@@ -107,7 +109,7 @@ class Attempt:
         return job
 
     def _obtain_result(self, call: Callable[[], None]) -> Result:
-        if self.job.kind != "merge":
+        if self.inputs is None and self.job.kind != "merge":
             self._load_inputs()
         try:
             call()

@@ -10,7 +10,7 @@ from celery.canvas import Signature
 from celery_queuety.engine.plan import MERGE, Plan, Stage, StepRef
 from celery_queuety.errors import DefinitionError
 
-WINDOW = 3
+WINDOW = 2
 """Stages in one message's canvas, so that its size does not grow with the workflow."""
 WIDEST_AHEAD = 4
 

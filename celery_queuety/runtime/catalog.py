@@ -45,6 +45,7 @@ class Catalog:
         """Steps whose limits were changed by remote control, which the pool's processes don't see."""
         self._installed: set[StepDefinition] = set()
         self._resolved: dict[bytes, Resolved] = {}
+        self._limits: dict[str, tuple[Any, Any]] = {}
         steps.watchers.add(self)
         app.on_after_finalize.connect(self._app_finalized)
         self.step_declared()
@@ -129,6 +130,15 @@ class Catalog:
         return Resolved(
             step.name, task, options, step.defaults, wraps, compensate, terms, (hard, soft), limits, ambiguous
         )
+
+    def limits_of(self, task: Any) -> tuple[Any, Any]:
+        """Cached, because reading Celery's config is slow."""
+        if task.name not in self._limits:
+            self._limits[task.name] = (
+                self.limit_of(task, "time_limit"),
+                self.limit_of(task, "soft_time_limit"),
+            )
+        return self._limits[task.name]
 
     def limit_of(self, task: Any, limit: str) -> Any:
         return getattr(task, limit, None) or self.app.conf[f"task_{limit}"]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from billiard.einfo import ExceptionInfo
 from celery import states
 from celery.app import trace
+from celery.app.task import Context
 from celery.app.trace import TraceInfo, trace_ok_t
 from celery.exceptions import Ignore
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 WORKER_NOTE = "queuety_worker"
+CELERYS_HEADERS = frozenset({*vars(Context), "lang", "task", "argsrepr", "kwargsrepr", "compression"})
 
 
 class WorkerNote(NamedTuple):
@@ -50,6 +52,9 @@ class Delivery:
         # The engine, not Celery's tracer, decides when the rest of the canvas is sent.
         self._request: dict[str, Any] = request | {"chain": None}
         self._note = WorkerNote(*self._request.pop(WORKER_NOTE))
+        if self._request.get("headers") is None:
+            # Celery would work this out, slowly, for every job.
+            self._request["headers"] = {k: self._request[k] for k in self._request.keys() - CELERYS_HEADERS}
         self.worker = self._note.worker
         self._hand_off_until = time.monotonic() + runtime.settings.handoff * self._note.may_hand_off
         self._lane: tuple[str, int | None] | None = None
@@ -83,6 +88,8 @@ class Delivery:
         result, tx, prefetched = self.runtime.commit(rule, known, self)
         if tx.claim:
             self._next = Attempt(self, tx.claim, prefetched)
+        elif sequel := tx.sequel and tx.sequel(prefetched):
+            self.apply(*sequel)
         return result
 
     def terms(self, run: OpenRun, step: StepRef) -> Terms:
@@ -105,11 +112,8 @@ class Delivery:
         if offer.queue and task.name not in self._note.altered:
             self._lane = (offer.queue, offer.priority)
         hard, soft = self._request.get("timelimit") or (None, None)
-        catalog = self.runtime.catalog
-        self._limits = (
-            hard or catalog.limit_of(task, "time_limit"),
-            soft or catalog.limit_of(task, "soft_time_limit"),
-        )
+        usual_hard, usual_soft = self.runtime.catalog.limits_of(task)
+        self._limits = (hard or usual_hard, soft or usual_soft)
         known = {names.run(run_id): {"head": head}, names.jobs(run_id): {key: job}}
         self.apply(lambda tx: jobs.claim(tx, run_id, key, offer.task_id), known)
         attempt, self._next = self._next, None

@@ -19,7 +19,6 @@ class Settings(Limits):
     store_options: dict[str, Any] = field(default_factory=dict, repr=False)
     key_prefix: str = "queuety"
     lease: float = 30
-    handoff: float = 0.1
 
 
 def _of_type(kind: type) -> Callable[[Any, str], Any]:

@@ -3,6 +3,7 @@
 -- engine/names.py lists the records and indexes. Values are never decoded here.
 
 local prefix, operation, argument = ARGV[1], ARGV[2], cmsgpack.unpack(ARGV[3])
+local NONE = {}
 local BATCH = 1000 -- unpack() fails on long lists; even, so that pairs stay whole
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -32,14 +33,14 @@ end
 -- Returns nothing if every guard holds, and otherwise the guarded fields.
 local function check(change)
   local values, broken = {}, false
-  for record, fields in pairs(change.equal) do
+  for record, fields in pairs(change.equal or NONE) do
     values[record] = {}
     for field, expected in pairs(fields) do
       local value = get(record, field)
       values[record][field], broken = value, broken or value ~= expected
     end
   end
-  for record, fields in pairs(change.at_most) do
+  for record, fields in pairs(change.at_most or NONE) do
     values[record] = values[record] or {}
     for field, bound in pairs(fields) do
       local value = get(record, field)
@@ -50,7 +51,7 @@ local function check(change)
 end
 
 local function write(change)
-  for record, fields in pairs(change.writes) do
+  for record, fields in pairs(change.writes or NONE) do
     local set, deleted = {}, {}
     for field, value in pairs(fields) do
       if value == '' then
@@ -63,16 +64,16 @@ local function write(change)
     call_in_batches('HSET', record, set)
     call_in_batches('HDEL', record, deleted)
   end
-  for record, fields in pairs(change.adds) do
+  for record, fields in pairs(change.adds or NONE) do
     for field, amount in pairs(fields) do redis.call('HINCRBY', prefix .. record, field, amount) end
   end
-  for _, append in ipairs(change.appends) do
+  for _, append in ipairs(change.appends or NONE) do
     local key, counter = prefix .. append[1], append[2]
     redis.call('HSET', key, counter .. '/' .. redis.call('HINCRBY', key, counter, 1), append[3])
   end
-  for _, record in ipairs(change.drops) do redis.call('UNLINK', prefix .. record) end
-  for index, members in pairs(change.unindex) do call_in_batches('ZREM', index, members) end
-  for index, scores in pairs(change.index) do
+  for _, record in ipairs(change.drops or NONE) do redis.call('UNLINK', prefix .. record) end
+  for index, members in pairs(change.unindex or NONE) do call_in_batches('ZREM', index, members) end
+  for index, scores in pairs(change.index or NONE) do
     local list = {}
     for member, score in pairs(scores) do
       list[#list + 1] = score
@@ -81,7 +82,7 @@ local function write(change)
     call_in_batches('ZADD', index, list)
   end
   -- Waiters also poll, so an ACL that forbids channels must not fail the change.
-  for _, topic in ipairs(change.notices) do redis.pcall('PUBLISH', prefix .. 'notices', topic) end
+  for _, topic in ipairs(change.notices or NONE) do redis.pcall('PUBLISH', prefix .. 'notices', topic) end
 end
 
 local function take(what)
@@ -99,7 +100,7 @@ if operation == 'apply' then
   else
     write(argument)
     reply = { applied = true, taken = argument.take and take(argument.take) }
-    reply.values = read(argument.reads)
+    reply.values = read(argument.reads or NONE)
   end
 elseif operation == 'scan' then
   reply = redis.call('HSCAN', prefix .. argument[1], argument[2], 'COUNT', BATCH)

@@ -36,6 +36,9 @@ class RedisStore:
         self.location = location
         self._open_pool = open_pool
         self._prefix = f"{prefix}:".encode()
+        # Every call starts alike, and packing that anew takes a tenth of a step's time.
+        words = (b"EVALSHA", _SCRIPT_SHA, b"0", self._prefix)
+        self._call = b"*6\r\n" + b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)
         self._pool: Any = None
         # The client's own call path costs more than the script does, so connections are used directly.
         self._idle: list[Any] = []
@@ -113,7 +116,14 @@ class RedisStore:
 
     def _evaluate(self, connection: Any, operation: bytes, payload: bytes) -> Any:
         try:
-            connection.send_command(b"EVALSHA", _SCRIPT_SHA, b"0", self._prefix, operation, payload)
+            command = b"%b$%d\r\n%b\r\n$%d\r\n%b\r\n" % (
+                self._call,
+                len(operation),
+                operation,
+                len(payload),
+                payload,
+            )
+            connection.send_packed_command((command,), check_health=False)
             return connection.read_response(disable_decoding=True)
         except redis.exceptions.NoScriptError:
             connection.send_command(b"EVAL", _SCRIPT, b"0", self._prefix, operation, payload)
