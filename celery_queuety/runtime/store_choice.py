@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from kombu.connection import Connection
@@ -11,8 +13,11 @@ from celery_queuety.engine.storage import Store
 from celery_queuety.errors import ConfigurationError
 from celery_queuety.runtime.settings import Settings
 from celery_queuety.store.memory import MemoryStore
+from celery_queuety.store.sql.store import SqlStore
 
 REDIS_SCHEMES = ("redis", "rediss", "redis+socket", "sentinel", "socket")
+# With or without SQLAlchemy's name for a driver, and the prefix that Celery's result backend takes.
+SQL_URL = re.compile(r"(?:db\+)?(postgres(?:ql)?|sqlite)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 # The broker's own limits suit a consumer, which blocks on purpose.
 REDIS_LIMITS = {"socket_timeout": 5, "socket_connect_timeout": 5, "max_connections": 2**31}
 
@@ -32,8 +37,15 @@ def open_store(app: Any, settings: Settings) -> Store:
         return _redis(lambda: _backend_pool(app), backend, conf.result_backend_transport_options, settings)
     raise ConfigurationError(
         "Workflows need a store, and neither the broker nor the result backend is Redis. Set "
-        'queuety_store_url, for example to "redis://localhost:6379/1".'
+        'queuety_store_url, for example to "redis://localhost:6379/1" or "postgresql://localhost/shop".'
     )
+
+
+def schema_sql(store: Store) -> str:
+    """The SQL that creates what the store needs. Makes no connection."""
+    if not isinstance(store, SqlStore):
+        raise ConfigurationError(f"The store at {store.location} is not a SQL database, so it has no schema.")
+    return "\n\n".join(f"{statement};" for statement in store.schema())
 
 
 def without_secrets(url: str) -> str:
@@ -50,10 +62,12 @@ def _from_url(url: str, settings: Settings) -> Store:
     scheme = _scheme(url)
     if scheme == "memory":
         return MemoryStore()
+    if sql := SQL_URL.fullmatch(url):
+        return _sqlite(sql[2], settings) if sql[1].lower() == "sqlite" else _postgresql(sql[2], settings)
     if scheme not in (*REDIS_SCHEMES, "unix"):
         raise ConfigurationError(
             f"queuety_store_url is {without_secrets(url)}, which is no store. Use a redis://, rediss://, "
-            "redis+socket:// or sentinel:// URL."
+            "redis+socket://, sentinel://, postgresql:// or sqlite:/// URL."
         )
     if scheme == "sentinel" and "master_name" not in settings.store_options:
         raise ConfigurationError('A sentinel:// store needs queuety_store_options = {"master_name": "..."}.')
@@ -63,6 +77,37 @@ def _from_url(url: str, settings: Settings) -> Store:
         url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     options = settings.store_options
     return _redis(lambda: _pool_of(Connection(url, transport_options=dict(options))), url, options, settings)
+
+
+def _postgresql(address: str, settings: Settings) -> Store:
+    with _needing_extra("postgresql"):
+        from celery_queuety.store.sql.postgres import PostgresStore
+
+    url = f"postgresql://{address}"
+    return PostgresStore(url, settings.store_options, settings.key_prefix, without_secrets(url))
+
+
+def _sqlite(address: str, settings: Settings) -> Store:
+    with _needing_extra("sqlite"):
+        from celery_queuety.store.sql.sqlite import SqliteStore
+
+    host, _, path = address.partition("/")
+    if host or path in ("", ":memory:") or "?" in path or settings.store_options:
+        raise ConfigurationError(
+            "A SQLite store is a file that all workers share, and takes no options. Set queuety_store_url to "
+            "sqlite:////absolute/path.db or sqlite:///relative/path.db."
+        )
+    return SqliteStore(path, settings.key_prefix)
+
+
+@contextmanager
+def _needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ConfigurationError(
+            f'This store needs more packages ({error}). Run: pip install "celery-queuety[{extra}]"'
+        ) from None
 
 
 def _redis(open_pool: Any, url: str, options: dict[str, Any] | None, settings: Settings) -> Store:

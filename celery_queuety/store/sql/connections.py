@@ -1,0 +1,106 @@
+"""Connections to PostgreSQL, used below psycopg's cursors, which cost more than our statements do."""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.adapt import Transformer
+
+MOST_CONNECTIONS = 4
+REPLY_TIMEOUT = 20
+
+
+class Connection:
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        self.driver = psycopg.connect(**parameters, autocommit=True, prepare_threshold=None)
+        self._wire = self.driver.pgconn
+        self._loader = Transformer(self.driver)
+        # In a forked child, this does nothing: the session is the parent's.
+        self.close = weakref.finalize(self, _close, self.driver, os.getpid())
+        ((isolation, backend),) = self.execute(
+            b"SELECT current_setting('transaction_isolation'), pg_backend_pid()"
+        )
+        self.reads_committed: bool = isolation == "read committed"
+        self.is_pooled: bool = backend != self._wire.backend_pid
+        """Behind a pooler, each transaction may be in another session."""
+
+    def execute(self, sql: bytes, parameters: Sequence[bytes] = ()) -> list[Any]:
+        wire = self._wire
+        wire.send_query_params(sql, parameters, result_format=pq.Format.BINARY)
+        while wire.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
+        results = []
+        while True:
+            while wire.is_busy():
+                self._wait(select.POLLIN)
+            if (result := wire.get_result()) is None:
+                break
+            results.append(result)
+        for result in results:  # the commit may fail after the rows have come
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+        self._loader.set_pgresult(results[0])
+        return self._loader.load_rows(0, results[0].ntuples, tuple)
+
+    def _wait(self, events: int) -> None:
+        poll = select.poll()  # looked up late, so that gevent's is used
+        poll.register(self._wire.socket, events)
+        if not poll.poll(REPLY_TIMEOUT * 1000):
+            raise psycopg.OperationalError(f"no reply in {REPLY_TIMEOUT} s")
+        self._wire.consume_input()
+
+
+def _close(driver: psycopg.Connection[Any], owner: int) -> None:
+    if os.getpid() == owner:
+        driver.close()
+
+
+class Pool:
+    """For one process. However many threads or greenlets it has, they share a few connections."""
+
+    def __init__(self, connect: Callable[[], Connection]) -> None:
+        self.pid = os.getpid()
+        self._connect = connect
+        self._idle: list[Connection] = []
+        self._turns = threading.Semaphore(MOST_CONNECTIONS)
+        self._failure: tuple[float, str] = (-1, "")
+
+    def take(self) -> Connection:
+        asked = time.monotonic()
+        self._turns.acquire()
+        try:
+            try:
+                return self._idle.pop()
+            except IndexError:
+                return self._open(asked)
+        except BaseException:
+            self._turns.release()
+            raise
+
+    def give_back(self, connection: Connection) -> None:
+        self._idle.append(connection)
+        self._turns.release()
+
+    def discard(self, connection: Connection) -> None:
+        connection.close()
+        self._idle = []  # what broke one has most likely broken them all
+        self._turns.release()
+
+    def _open(self, asked: float) -> Connection:
+        """Those who queued behind a failure share it, rather than each wait for a timeout of their own."""
+        failed, cause = self._failure
+        if failed > asked:
+            raise psycopg.OperationalError(cause)
+        try:
+            return self._connect()
+        except psycopg.OperationalError as error:
+            self._failure = (time.monotonic(), str(error))
+            raise

@@ -1,0 +1,166 @@
+"""The store on PostgreSQL."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from celery_queuety.engine.storage import Change
+from celery_queuety.errors import ConfigurationError, QueuetyError, StoreUnavailable
+from celery_queuety.store.sql import payloads, routines
+from celery_queuety.store.sql.connections import Connection, Pool
+from celery_queuety.store.sql.routines import DIALECT
+from celery_queuety.store.sql.store import Call, Row, SqlStore
+from celery_queuety.store.sql.tables import Tables, as_sql, check_version
+
+_DEFAULTS = {"connect_timeout": 5, "fallback_application_name": "celery-queuety"}
+_CLOCK_TRUSTED_FOR = 60
+_WITH_CLOCK = "SELECT * FROM {} UNION ALL SELECT NULL, NULL, date_part('epoch', clock_timestamp())"
+_BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"
+# Not to_regclass(), whose cache may not yet know of a table that was created while we waited for a lock.
+_FIND_TABLE = b"SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = ANY (current_schemas(false))"
+_NOTIFY = b"SELECT count(pg_notify($1, topic)) FROM jsonb_array_elements_text($2) AS topic"
+_DURABILITY_SETTINGS = ("fsync", "synchronous_commit", "full_page_writes")
+
+
+class PostgresStore(SqlStore):
+    def __init__(self, url: str, options: dict[str, Any], prefix: str, location: str) -> None:
+        self.location = location
+        self.tables = Tables(prefix)
+        self._parameters = _DEFAULTS | self._parse(url, options) | {"client_encoding": "UTF8"}
+        self._apply = _WITH_CLOCK.format(f"{routines.apply_function(self.tables)}($1, $2)").encode()
+        self._read = _WITH_CLOCK.format(f"{routines.read_function(self.tables)}($1)").encode()
+        self._channel = f"{prefix}_notices"
+        self._pool = Pool(self._connect)
+        self._clock = (0.0, -float("inf"))
+
+    def now(self) -> float:
+        if time.monotonic() - self._clock[1] > _CLOCK_TRUSTED_FOR:
+            self.query([])
+        store_time, read_at = self._clock
+        return store_time + (time.monotonic() - read_at)
+
+    def transact(self, change: Change, calls: list[Call], queries: list[Call]) -> list[Row] | None:
+        payload = payloads.pack(payloads.locks(change) + calls)
+        rows = payloads.unless_broken(self._call(self._apply, payload, payloads.pack(queries)))
+        if change.notices and rows is not None:
+            self._notify(change.notices)
+        return rows
+
+    def query(self, queries: list[Call]) -> list[Row]:
+        return self._call(self._read, payloads.pack(queries))
+
+    def listen(self, wake: Callable[[str | None], None], wanted: Callable[[], bool]) -> None:
+        try:
+            connection = self._connect()
+            try:
+                if not connection.is_pooled:
+                    connection.execute(f"LISTEN {routines.quote(self._channel)}".encode())
+                    wake(None)
+                    while wanted():
+                        for notice in connection.driver.notifies(timeout=1):
+                            wake(notice.payload)
+                    return
+            finally:
+                connection.close()
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+        super().listen(wake, wanted)
+
+    def risks(self) -> list[str]:
+        return [
+            f"This PostgreSQL has {setting} off, so a crash may lose runs. Set it to on."
+            for setting in _DURABILITY_SETTINGS
+            if self.execute(b"SELECT current_setting($1)", setting.encode()) == [("off",)]
+        ]
+
+    def schema(self) -> list[str]:
+        return routines.schema(self.tables)
+
+    def execute(self, sql: bytes, *parameters: bytes) -> list[Any]:
+        """One statement, as a transaction of its own."""
+        if self._pool.pid != os.getpid():
+            self._pool = Pool(self._connect)
+        pool = self._pool
+        try:
+            connection = pool.take()
+            try:
+                if connection.reads_committed:
+                    rows = connection.execute(sql, parameters)
+                else:
+                    connection.execute(_BEGIN)
+                    rows = connection.execute(sql, parameters)
+                    connection.execute(b"COMMIT")
+            except BaseException:
+                pool.discard(connection)  # its reply may still be on the way
+                raise
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+        pool.give_back(connection)
+        return rows
+
+    def _call(self, sql: bytes, *parameters: bytes) -> list[Row]:
+        rows = self.execute(sql, *parameters)
+        self._clock = (rows.pop()[2], time.monotonic())
+        return payloads.unpack(rows)
+
+    def _notify(self, topics: list[str]) -> None:
+        """After the commit: NOTIFY holds a lock on the whole server until its transaction is on disk, and
+        one that writes nothing does not wait for the disk."""
+        with suppress(StoreUnavailable):  # the change stands, and waiters also poll
+            self.execute(_NOTIFY, self._channel.encode(), payloads.pack(topics))
+
+    def _connect(self) -> Connection:
+        connection = Connection(self._parameters)
+        try:
+            if not self._has_tables(connection):
+                self._create_tables(connection)
+            ((version,),) = connection.execute(as_sql(self.tables.schema.select(), DIALECT).encode())
+            check_version(version, self.location)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _has_tables(self, connection: Connection) -> bool:
+        return bool(connection.execute(_FIND_TABLE, [self.tables.schema.name.encode()]))
+
+    def _create_tables(self, connection: Connection) -> None:
+        connection.execute(_BEGIN)
+        connection.execute(b"SELECT pg_advisory_xact_lock(hashtext($1))::text", [self.tables.prefix.encode()])
+        if not self._has_tables(connection):
+            for statement in self.schema():
+                connection.execute(statement.encode())
+        connection.execute(b"COMMIT")
+
+    def _explain(self, error: psycopg.Error) -> QueuetyError:
+        # The full text of a server's error may quote the data.
+        cause = error.diag.message_primary or " ".join(str(error).split())
+        if isinstance(error, errors.InsufficientPrivilege | errors.InvalidSchemaName):
+            return ConfigurationError(
+                f"The store at {self.location} refused this user: {cause}. Have the database's owner run the "
+                f"SQL that `celery -A <app> queuety schema` prints, and grant this user SELECT, INSERT, "
+                f"UPDATE and DELETE on the tables {self.tables.prefix}_*."
+            )
+        return self.unavailable(cause)
+
+    def _parse(self, url: str, options: dict[str, Any]) -> dict[str, Any]:
+        """libpq's own errors quote the URL, and it reads the rest of a password with an @ as the host."""
+        with suppress(psycopg.Error, TypeError):
+            parameters = conninfo_to_dict(make_conninfo(url, **options))
+            misplaced = "@" in f"{parameters.get('host')}{parameters.get('dbname')}"
+            if not misplaced and re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
+                return parameters
+        raise ConfigurationError(
+            f"The store's URL, {self.location}, can't be used. Check its port, percent-encode any of "
+            "/ ? # @ % in its password, and give only libpq's parameters in its query and in "
+            "queuety_store_options."
+        )

@@ -1,0 +1,134 @@
+"""The store protocol, as lists of calls to `statements`."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from celery_queuety.engine.storage import Cells, Change, Outcome, Span, Wanted
+from celery_queuety.errors import StoreUnavailable
+
+Call = tuple[Any, ...]
+"""A statement's name, the name of a record or an index, and further arguments."""
+
+Row = tuple[int, str, float]
+"""The position of the call that found it, a text and a number."""
+
+TAKEN = -1
+"""The position of the rows that `due` finds."""
+
+POLL_INTERVAL = 0.02
+
+_FAR = 1e30  # beyond every score; JSON has no infinity
+_NO_LIMIT = 2**62
+
+
+class SqlStore(ABC):
+    location: str
+
+    @abstractmethod
+    def now(self) -> float: ...
+
+    @abstractmethod
+    def transact(self, change: Change, calls: list[Call], queries: list[Call]) -> list[Row] | None:
+        """Make the change's calls and then the queries, atomically. None means that a guard was broken."""
+
+    @abstractmethod
+    def query(self, queries: list[Call]) -> list[Row]:
+        """All from one instant's view."""
+
+    @abstractmethod
+    def risks(self) -> list[str]: ...
+
+    @abstractmethod
+    def schema(self) -> list[str]:
+        """The statements that create what the store needs."""
+
+    def apply(self, change: Change) -> Outcome:
+        calls, queries = self._calls(change), _gets(change.reads)
+        if not calls and not change.notices:
+            return Outcome(True, self.read(change.reads))
+        rows = self.transact(change, calls, queries)
+        if rows is None:
+            guarded = {
+                record: [*change.equal.get(record, ()), *change.at_most.get(record, ())]
+                for record in change.equal | change.at_most
+            }
+            return Outcome(False, self.read(guarded))
+        return Outcome(True, _cells(queries, rows), [text for position, text, _ in rows if position == TAKEN])
+
+    def read(self, wanted: Wanted) -> Cells:
+        queries = _gets(wanted)
+        return _cells(queries, self.query(queries)) if queries else {}
+
+    def scan(self, record: str) -> dict[str, str]:
+        fields, values = self._each([("fields", record), ("values", record)])
+        return {field: value for (field, _), (value, _) in zip(fields, values, strict=True)}
+
+    def members(self, spans: Sequence[Span]) -> list[list[tuple[str, float]]]:
+        return self._each([_over("falling" if span.reverse else "rising", span) for span in spans])
+
+    def count(self, spans: Sequence[Span]) -> list[int]:
+        return [int(number) for _, _, number in self.query([_over("count", span) for span in spans])]
+
+    def listen(self, wake: Callable[[str | None], None], wanted: Callable[[], bool]) -> None:
+        """Where the database can't call a listener, any notice may have been missed at any time."""
+        while wanted():
+            wake(None)
+            time.sleep(POLL_INTERVAL)
+
+    def unavailable(self, cause: object) -> StoreUnavailable:
+        return StoreUnavailable(f"The store at {self.location} is unavailable: {cause}")
+
+    def _each(self, queries: list[Call]) -> list[list[tuple[str, float]]]:
+        found: list[list[tuple[str, float]]] = [[] for _ in queries]
+        for position, text, number in self.query(queries):
+            found[position].append((text, number))
+        return found
+
+    def _calls(self, change: Change) -> list[Call]:
+        calls: list[Call] = []
+        for record, fields in change.equal.items():
+            calls += [("equal", record, field, value) for field, value in fields.items()]
+        for record, bounds in change.at_most.items():
+            calls += [("at_most", record, field, bound) for field, bound in bounds.items()]
+        for record, fields in change.writes.items():
+            calls += [("put" if value else "clear", record, field, value) for field, value in fields.items()]
+        for record, amounts in change.adds.items():
+            calls += [("add", record, field, str(amount)) for field, amount in amounts.items()]
+        for record, counter, value in change.appends:
+            calls += [("add", record, counter, "1"), ("put_numbered", record, counter, value)]
+        calls += [("drop", record) for record in change.drops]
+        # One call for each entry, in one order for everyone, so that row locks can't form a cycle.
+        entries: dict[tuple[str, str], Call] = {}
+        for index, members in change.unindex.items():
+            for member in members:
+                entries[index, member] = ("unindex", index, member)
+        for index, scores in change.index.items():
+            for member, score in scores.items():
+                entries[index, member] = ("index", index, member, score)
+        calls += [entries[key] for key in sorted(entries)]
+        if take := change.take:
+            now = self.now()
+            calls.append((*_over("due", Span(take.index, high=now, limit=take.limit)), now + take.hold))
+        return calls
+
+
+def _gets(wanted: Wanted) -> list[Call]:
+    return [("get", record, field) for record, fields in wanted.items() for field in fields]
+
+
+def _cells(gets: list[Call], rows: list[Row]) -> Cells:
+    cells: Cells = {}
+    for position, value, _ in rows:
+        if position != TAKEN:
+            _, record, field = gets[position]
+            cells.setdefault(record, {})[field] = value
+    return cells
+
+
+def _over(statement: str, span: Span) -> Call:
+    low, high = (max(-_FAR, min(bound, _FAR)) for bound in (span.low, span.high))
+    return statement, span.index, low, high, _NO_LIMIT if span.limit is None else span.limit

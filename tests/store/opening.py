@@ -1,0 +1,12 @@
+from celery_queuety.runtime.settings import read_settings
+from celery_queuety.runtime.store_choice import open_store
+from tests.support.app import create_app
+
+
+def open_configured(**settings):
+    app = create_app(**settings)
+    return open_store(app, read_settings(app))
+
+
+def open_url(url, **settings):
+    return open_configured(queuety_store_url=url, **settings)
