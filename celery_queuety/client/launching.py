@@ -8,8 +8,6 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
 
-from celery.app.task import Context
-
 from celery_queuety.client.run import PromisedRun, Run, failed
 from celery_queuety.contrib import tracing
 from celery_queuety.definition.options import as_name, as_priority
@@ -24,12 +22,12 @@ from celery_queuety.engine.transaction import Transaction
 from celery_queuety.errors import DefinitionError, InvalidState, StoreUnavailable, as_seconds, suggest
 from celery_queuety.runtime import existing
 from celery_queuety.runtime.core import Runtime
+from celery_queuety.runtime.delivery import CELERYS_HEADERS
 from celery_queuety.runtime.inline import InlineRuntime
 
 BATCH_JOBS = 250
 BATCH_BYTES = 2**20
 MAX_HEADER_BYTES = 16_384
-_CELERYS_HEADERS = {*vars(Context), "lang", "task", "argsrepr", "kwargsrepr", "compression"}
 
 
 class DispatchOptions(TypedDict, total=False):
@@ -184,6 +182,6 @@ def _checked_headers(headers: Any) -> dict[str, Any]:
         raise DefinitionError(
             f"headers must be a dict of plain JSON values, of at most {MAX_HEADER_BYTES:,} bytes."
         )
-    if taken := sorted(name for name in plain if name in _CELERYS_HEADERS or name.startswith("queuety_")):
+    if taken := sorted(name for name in plain if name in CELERYS_HEADERS or name.startswith("queuety_")):
         raise DefinitionError(f"Celery or this package uses the header {taken[0]!r}. Choose another name.")
     return plain

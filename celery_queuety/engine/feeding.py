@@ -2,19 +2,19 @@
 
 Messages beyond what the workers can hold would only queue, and a message costs more than a quick step. So
 that many branches are sent, and each branch that ends gives its turn to the next, by handoff where it can.
-A timer sends all the rest once branches prove slow, a turn is dropped, or more workers arrive.
+A timer sends more if a turn is dropped or more workers arrive.
 """
 
 from __future__ import annotations
 
 from celery_queuety.engine import align, jobs, names
-from celery_queuety.engine.records import Job, dump
+from celery_queuety.engine.records import Job, JobStatus, RunStatus, dump
 from celery_queuety.engine.run import Fault, OpenRun
 from celery_queuety.engine.storage import Cells
 from celery_queuety.engine.transaction import Sequel, Transaction
 
 NEVER_FED = 16
-CHECK_AFTER = 1.0
+LONGEST_WAIT = 8
 
 
 def width(run: OpenRun) -> int:
@@ -31,20 +31,26 @@ def width(run: OpenRun) -> int:
     return slots if not lanes and slots < len(steps) else 0
 
 
-def watch(run: OpenRun, sent: int, turns: int = 0) -> None:
-    run.tx.index(names.TIMERS, f"feed {run.id} {run.head.visit}/{sent}/{turns}", run.tx.now + CHECK_AFTER)
+def watch(run: OpenRun, wait: int = 1) -> None:
+    run.tx.index(names.TIMERS, f"feed {run.id} {run.head.visit}/{wait}", run.tx.now + wait)
 
 
-def check(run: OpenRun, occasion: str) -> None:
-    visit, sent, earlier = map(int, occasion.split("/"))
-    if visit != run.head.visit or not run.head.entered:
-        return
-    turns = int(run.tx.peek(run.results_record, ["turns"])[0] or 0)
-    is_brisk = earlier + sent <= turns < len(run.stage.steps) - sent
-    if is_brisk and 0 < width(run) <= sent:
-        watch(run, sent, turns)
-    else:
-        align.request(run)
+def top_up(run: OpenRun, occasion: str) -> None:
+    visit, waited = map(int, occasion.split("/"))
+    head = run.head
+    if visit != head.visit or not head.entered or head.status is not RunStatus.RUNNING:
+        return  # resuming the run sends all that are left
+    branches = sorted(
+        (job for job in run.scan_jobs()[0] if job.feeds and job.visit == visit), key=lambda job: job.branch
+    )
+    unsent = [job for job in branches if job.status is JobStatus.PENDING and not job.task_id]
+    room = (width(run) or len(branches)) - (len(branches) - len(unsent))
+    # From the end, since turns are passed from the start.
+    for job in unsent[::-1][: max(0, min(room, align.BATCH))]:
+        _start(run.tx, run.id, job)
+    if unsent:
+        is_behind_backlog = room <= 0 and all(job.status is JobStatus.PENDING for job in branches)
+        watch(run, min(2 * waited, LONGEST_WAIT) if is_behind_backlog else 1)
 
 
 def pass_turn(run: OpenRun, job: Job) -> None:

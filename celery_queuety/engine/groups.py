@@ -33,7 +33,7 @@ def open_branches(run: OpenRun) -> None:
     open_results(run)
     sent = feeding.width(run)
     if sent:
-        feeding.watch(run, sent)
+        feeding.watch(run)
     for branch, step in enumerate(run.stage.steps):
         job = jobs.open_in_stage(run, branch, step)
         job.feeds = sent

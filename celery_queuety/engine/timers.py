@@ -32,7 +32,7 @@ def fire(tx: Transaction, timer: str) -> None:
         if head.status in GOING_FORWARD and head.allowance == int(occasion):
             lifecycle.miss_deadline(run)
     elif kind == "feed":
-        feeding.check(run, occasion)
+        feeding.top_up(run, occasion)
     elif kind == "align":
         align.align(run)
     elif kind == "follow":
