@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from celery import Celery
 
@@ -39,6 +39,9 @@ MAX_PAGE = 10_000
 
 
 class Queuety:
+    stand_in: ClassVar[Callable[[Queuety], Runtime] | None] = None
+    """Set by a test's sandbox, for every app in the process."""
+
     def __init__(self, app: Celery) -> None:
         """Opens no connection and reads no setting, so the app may be configured afterwards."""
         if not isinstance(app, Celery):
@@ -51,14 +54,12 @@ class Queuety:
         self.workflows: dict[str, Workflow] = {}
         """Those that are registered, by name."""
         self.keeper: Keeper | None = None
-        self.stand_in_runtime: Runtime | None = None
-        """Set by the test helpers."""
         app.steps["worker"].add("celery_queuety.runtime.bootstep:KeeperStep")
 
     @property
     def runtime(self) -> Runtime:
-        if self.stand_in_runtime:
-            return self.stand_in_runtime
+        if Queuety.stand_in:
+            return Queuety.stand_in(self)
         return self._eager_runtime if self.app.conf.task_always_eager else self.live_runtime
 
     @cached_property

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def dispatch_on_commit(launch: Launch, using: str | None) -> Run:
-    if not transaction.get_connection(using).in_atomic_block:
+    if transaction.get_autocommit(using):
         return launch.go()[0]
     run = launch.promise()
     transaction.on_commit(lambda: run.become(launch.go()[0]), using)

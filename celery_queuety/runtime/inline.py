@@ -36,7 +36,31 @@ class InlineDelivery(Delivery):
         return trace.build_tracer(task.name, task, eager=True, app=self.runtime.app)
 
 
-class InlineRuntime(Runtime):
+class InProcessRuntime(Runtime):
+    """Runs jobs itself. A subclass says when."""
+
+    def run_job(self, offer: Offer) -> None:
+        run, job, _ = offer
+        task = self.catalog.resolve(run.step_of(job)).task
+        if task is None:
+            Runtime.commit(self, lambda tx: self._refuse(tx, offer), None, None)
+            return
+        content = self.composer.compose(offer).content
+        note = WorkerNote(f"{gethostname()}/eager", os.getpid(), False, False, ())
+        request = content.headers | {"task": task.name, "is_eager": True, "hostname": gethostname()}
+        request |= {"delivery_info": {"is_eager": True}, WORKER_NOTE: note}
+        InlineDelivery(self, job.task_id, request).run(task, *content.body[:2])
+
+    def _refuse(self, tx: Transaction, offer: Offer) -> None:
+        name = offer.job.step
+        unknown = Failure(
+            "UnknownStep", f"Eager mode runs steps in this process, which has not imported {name!r}."
+        )
+        failure = self.catalog.plain_task_failure(name) or unknown
+        recovery.refuse(tx, offer.run.id, offer.job.key, offer.job.task_id, failure)
+
+
+class InlineRuntime(InProcessRuntime):
     def commit(
         self, rule: Callable[[Transaction], T], known: Cells | None, carrier: Carrier | None
     ) -> tuple[T | None, Transaction, Cells]:
@@ -55,14 +79,11 @@ class InlineRuntime(Runtime):
     def drain(self, work: Work) -> None:
         while work.offers or work.waits:
             if work.offers:
-                self.run_job(self.next_offer(work))
+                self.run_job(work.offers.popleft())
             else:
                 timer = min(work.waits, key=work.waits.__getitem__)
                 del work.waits[timer]
                 Runtime.commit(self, firing(timer), None, None)
-
-    def next_offer(self, work: Work) -> Offer:
-        return work.offers.popleft()
 
     def skips(self, tx: Transaction, timer: str) -> bool:
         """Whether a timer is fired without waiting for it. A signal's timeout and a deadline are not."""
@@ -72,18 +93,6 @@ class InlineRuntime(Runtime):
         run = tx.run(run_id)
         return run is not None and not (run.head.entered and run.stage.kind == "wait_for_signal")
 
-    def run_job(self, offer: Offer) -> None:
-        run, job, _ = offer
-        task = self.catalog.resolve(run.step_of(job)).task
-        if task is None:
-            Runtime.commit(self, lambda tx: self._refuse(tx, offer), None, None)
-            return
-        content = self.composer.compose(offer).content
-        note = WorkerNote(f"{gethostname()}/eager", os.getpid(), False, False, ())
-        request = content.headers | {"task": task.name, "is_eager": True, "hostname": gethostname()}
-        request |= {"delivery_info": {"is_eager": True}, WORKER_NOTE: note}
-        InlineDelivery(self, job.task_id, request).run(task, *content.body[:2])
-
     def send(self, offers: list[Offer]) -> None:
         _current_work().offers.extend(offers)
 
@@ -92,14 +101,6 @@ class InlineRuntime(Runtime):
         for timer, due in tx.change.index.get(names.TIMERS, {}).items():
             if timer not in tx.follow_ups and self.skips(tx, timer):
                 _current_work().waits[timer] = due
-
-    def _refuse(self, tx: Transaction, offer: Offer) -> None:
-        name = offer.job.step
-        unknown = Failure(
-            "UnknownStep", f"Eager mode runs steps in this process, which has not imported {name!r}."
-        )
-        failure = self.catalog.plain_task_failure(name) or unknown
-        recovery.refuse(tx, offer.run.id, offer.job.key, offer.job.task_id, failure)
 
 
 def _current_work() -> Work:
