@@ -2,6 +2,7 @@
 
 import click
 
+from celery_queuety.cli.dashboard import dashboard
 from celery_queuety.cli.dispatching import dispatch, signal
 from celery_queuety.cli.graph import graph
 from celery_queuety.cli.listing import list_runs
@@ -24,6 +25,7 @@ COMMANDS: list[click.Command] = [
     signal,
     purge,
     graph,
+    dashboard,
     doctor,
     metrics,
 ]

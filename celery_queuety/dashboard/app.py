@@ -1,0 +1,43 @@
+"""The WSGI app."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from flask import Flask
+from jinja2 import StrictUndefined
+
+from celery_queuety import ConfigurationError, Queuety
+from celery_queuety.dashboard import formats, guards, paging, site
+from celery_queuety.dashboard.pages import actions, overview, problems, run, runs
+
+
+def create_app(
+    queuety: Queuety,
+    *,
+    authorize: site.Authorize | None = None,
+    allowed_hosts: Iterable[str] = (),
+    read_only: bool = False,
+) -> Flask:
+    """`authorize(request)` returns True to let a request in, or the response to send instead.
+
+    `allowed_hosts` are the names by which browsers reach the site, besides loopback's.
+    """
+    if not isinstance(queuety, Queuety):
+        raise ConfigurationError(f"create_app takes your Queuety object, not {type(queuety).__name__}.")
+    if not callable(authorize):
+        raise ConfigurationError(
+            "The dashboard shows every run's state, so it needs your site's login: pass authorize=, a "
+            "function that takes the request and returns True for those who may use it."
+        )
+    app = Flask(__package__)
+    site.Site(queuety, authorize, guards.host_names(allowed_hosts), read_only).attach(app)
+    app.config.update(MAX_CONTENT_LENGTH=guards.MAX_BODY, MAX_FORM_MEMORY_SIZE=guards.MAX_BODY)
+    app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters.update(formats.FILTERS)
+    app.jinja_env.globals.update(read_only=read_only, url_with=paging.url_with)
+    app.before_request(guards.check_request)
+    app.after_request(guards.add_headers)
+    for module in (overview, runs, run, actions, problems):
+        app.register_blueprint(module.pages)
+    return app

@@ -1,0 +1,90 @@
+"""One run, its jobs and its state."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from flask import Blueprint, abort, render_template, request
+from werkzeug import Response
+
+from celery_queuety import History, InvalidState, RunInfo, WriteInfo
+from celery_queuety.dashboard import graph, values
+from celery_queuety.dashboard.pages.actions import actions_for
+from celery_queuety.dashboard.paging import Paged
+from celery_queuety.dashboard.site import queuety
+from celery_queuety.dashboard.timeline import Timeline
+
+pages = Blueprint("run", __name__, url_prefix="/runs/<run_id>")
+
+
+class StateRow(NamedTuple):
+    label: str
+    address: str
+    preview: values.Preview
+    write: WriteInfo | None
+
+
+@pages.get("")
+def show(run_id: str) -> str:
+    handle = queuety().get_run(run_id)
+    try:
+        run, state_error = handle.describe(), None
+    except InvalidState as error:
+        run, state_error = handle.describe(state=False), error
+    # A run that has lost its data is described without stages, and has no history to read.
+    history = handle.history() if run.stages else History((), ())
+    stages = Paged(run.stages, "stages", 25, focus=graph.present_stage(run.stages))
+    lanes = Paged(run.jobs, "lanes", 25, focus=_first_unfinished(run))
+    keys = Paged(list(run.state or ()), "keys", 50)
+    writes = {write.key: write for write in history.writes}
+    state = run.state or {}
+    return render_template(
+        "run.html",
+        run=run,
+        actions=actions_for(run),
+        stages=stages,
+        rows=map(graph.stage_row, stages.shown),
+        afterwards=graph.job_row([job for job in run.jobs if job.kind not in ("step", "item")]),
+        troubled=[job for job in run.jobs if job.error],
+        lanes=lanes,
+        timeline=Timeline(lanes.shown, history.attempts),
+        keys=keys,
+        state=[_state_row(key, state[key], writes.get(key)) for key in keys.shown],
+        state_error=state_error,
+    )
+
+
+@pages.get("/jobs")
+def jobs(run_id: str) -> str:
+    run = queuety().get_run(run_id).describe(state=False)
+    stage = request.args.get("stage", type=int)
+    chosen = graph.by_urgency([job for job in run.jobs if stage in (None, job.stage)])
+    return render_template("jobs.html", run=run, stage=stage, jobs=Paged(chosen, "page", 100))
+
+
+@pages.get("/jobs/<key>")
+def job(run_id: str, key: str) -> str:
+    handle = queuety().get_run(run_id)
+    run = handle.describe(state=False)
+    found = next((job for job in run.jobs if job.key == key), None) or abort(404, "This run has no such job.")
+    attempts = [attempt for attempt in reversed(handle.history().attempts) if attempt.job == key]
+    return render_template("job.html", run=run, job=found, attempts=Paged(attempts, "page", 20))
+
+
+@pages.get("/value")
+def download(run_id: str) -> Response:
+    state = queuety().get_run(run_id).describe().state or {}
+    key = next((key for key in state if json.dumps(key) == request.args["key"]), None)
+    if key is None:
+        abort(404, "This run's state has no such key.")
+    headers = {"Content-Disposition": "attachment; filename=value.json"}
+    return Response(values.whole(key, state[key]), mimetype="application/json", headers=headers)
+
+
+def _state_row(key: Any, value: Any, write: WriteInfo | None) -> StateRow:
+    return StateRow(values.label(key), json.dumps(key), values.preview(key, value), write)
+
+
+def _first_unfinished(run: RunInfo) -> int:
+    return next((position for position, job in enumerate(run.jobs) if job.status != "completed"), 0)
