@@ -24,17 +24,15 @@ class Queued(NamedTuple):
 
 
 class Held(NamedTuple):
-    """A member of the index of running attempts."""
+    """A member of the index of running messages. It stays the same when one job hands off to the next."""
 
     run_id: str
-    key: str
-    tries: str
     task_id: str
     worker: str
 
     @classmethod
     def parse(cls, member: str) -> Held:
-        return cls(*member.split(" ", 4))
+        return cls(*member.split(" ", 2))
 
 
 def move_run(tx: Transaction, run_id: str, old: Head | None, new: Head | None) -> None:
@@ -51,7 +49,11 @@ def move_job(tx: Transaction, run_id: str, old: Job | None, new: Job | None) -> 
     if before := old and _job_entry(run_id, old):
         tx.unindex(before[0], before[1])
     if after := new and _job_entry(run_id, new):
-        tx.index(*after)
+        removed = tx.change.unindex.get(names.RUNNING)
+        if removed == [after[1]]:
+            del tx.change.unindex[names.RUNNING]
+        else:
+            tx.index(*after)
 
 
 def _run_entries(run_id: str, head: Head | None) -> set[Entry]:
@@ -81,7 +83,7 @@ def _job_entry(run_id: str, job: Job) -> Entry | None:
     if job.status is JobStatus.RUNNING:
         if job.child:
             return None
-        return names.RUNNING, f"{run_id} {job.key} {job.tries} {job.task_id} {job.worker}", job.started
+        return names.RUNNING, f"{run_id} {job.task_id} {job.worker}", job.started
     if job.due:
         return names.TIMERS, f"backoff {run_id} {job.key}/{job.task_id}", job.due
     if job.status is JobStatus.PENDING and job.sent:

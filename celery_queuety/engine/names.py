@@ -56,7 +56,7 @@ PATROL = "patrol"
 
 TIMERS = "timers"
 RUNNING = "running"
-"""Attempts that a worker holds, by start."""
+"""Messages under which a worker is running a job, by when it claimed the first."""
 QUEUES = "queues"
 """Queues that jobs were sent to."""
 PLANS = "plans"

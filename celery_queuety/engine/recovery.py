@@ -5,8 +5,8 @@ from __future__ import annotations
 from celery_queuety.engine import jobs, names
 from celery_queuety.engine.indexing import Held, Queued
 from celery_queuety.engine.outcomes import Setback, permanent
-from celery_queuety.engine.records import Failure
-from celery_queuety.engine.transaction import Transaction
+from celery_queuety.engine.records import Failure, JobStatus
+from celery_queuety.engine.transaction import Claim, Transaction
 
 UNKNOWN_STEP_PATIENCE = 600
 
@@ -21,13 +21,24 @@ def lose(
     since: float = 0,
 ) -> None:
     """An attempt ended without a word. `final` is for a revoke. A `blameless` attempt is given back."""
-    tx.spend(names.RUNNING, " ".join(attempt))
-    if found := jobs.held(tx, attempt.run_id, attempt.key, int(attempt.tries), attempt.task_id):
+    if found := _running_under(tx, attempt):
         run, job = found
         may_not_repeat = job.terms is not None and job.terms.max_attempts == 1
         if blameless and not may_not_repeat:
             job.attempt -= 1
         jobs.fail(run, job, Setback(failure, final=final, needs_person=final or may_not_repeat, since=since))
+
+
+def _running_under(tx: Transaction, message: Held) -> Claim | None:
+    run = tx.run(message.run_id)
+    if run is None or not tx.get(run.jobs_record, "@"):
+        tx.spend(names.RUNNING, " ".join(message))
+    if run is None:
+        return None
+    for job in run.scan_jobs()[0]:
+        if job.status is JobStatus.RUNNING and (job.task_id, job.worker) == message[1:]:
+            return jobs.held(tx, run.id, job.key, job.tries, job.task_id)
+    return None
 
 
 def resend(tx: Transaction, queue: str, message: Queued) -> None:

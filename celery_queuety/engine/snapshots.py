@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from celery_queuety.engine import codec, names
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.records import Snapshot, new_stamp
-from celery_queuety.engine.state import size_of
+from celery_queuety.engine.state import KEY_OVERHEAD, size_of
 from celery_queuety.errors import DataLost, InvalidState
 
 if TYPE_CHECKING:
@@ -88,7 +88,9 @@ def prefetch(run: OpenRun) -> None:
 
 def room(run: OpenRun) -> int:
     """Bytes that can surely be added to the state."""
-    return run.tx.engine.limits.max_state_bytes - sum(snapshot.size for _, snapshot in layers(run))
+    head = run.head
+    inherited = sum(snapshot.size for _, snapshot in head.parent.inherits) if head.parent else 0
+    return run.tx.engine.limits.max_state_bytes - head.state.size - inherited
 
 
 def check_size(size: int, limit: int) -> None:
@@ -109,12 +111,17 @@ def write(run: OpenRun, delta: Delta) -> None:
     if not delta:
         return
     before, old = own(run), run.head.state
-    changed = {key: raw for key, raw in delta.items() if before.get(key) != raw}
+    changed: Delta = {}
+    size, weight = old.size, old.weight + ENTRY_OVERHEAD
+    for key, raw in delta.items():
+        earlier = before.get(key)
+        if earlier != raw:
+            changed[key] = raw
+            added = len(key) + len(raw) + KEY_OVERHEAD
+            size += added if earlier is None else len(raw) - len(earlier)
+            weight += added
     if not changed:
         return
-    added = size_of(changed)
-    size = old.size + added - size_of({key: before[key] for key in changed if key in before})
-    weight = old.weight + added + ENTRY_OVERHEAD
     if weight > 2 * size + SLACK:
         replace(run, before | changed)
     else:

@@ -8,12 +8,13 @@ from typing import Any
 from celery_queuety.engine import codec
 from celery_queuety.engine.codec import Delta
 
+KEY_OVERHEAD = 4
 LAZY_BYTES = 4096
 
 
 def size_of(delta: Delta) -> int:
     """The length of its JSON, near enough."""
-    return sum(map(len, delta)) + sum(map(len, delta.values())) + 4 * len(delta)
+    return sum(map(len, delta)) + sum(map(len, delta.values())) + KEY_OVERHEAD * len(delta)
 
 
 def copy_of(state: Delta) -> dict[Any, Any]:
