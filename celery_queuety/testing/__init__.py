@@ -1,0 +1,11 @@
+"""Run workflows in tests, with no broker and no worker.
+
+For the fixture `queuety_sandbox`, write `pytest_plugins = ["celery_queuety.testing"]` in conftest.py.
+"""
+
+from celery_queuety.testing.sandbox import Sandbox
+from celery_queuety.testing.script import Call
+
+__all__ = ["Call", "Sandbox"]
+
+pytest_plugins = ["celery_queuety.testing.fixtures"]

@@ -1,0 +1,83 @@
+"""What a test has said that steps are to do, and what they did."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+from celery_queuety.definition.steps import as_step
+from celery_queuety.errors import DefinitionError
+from celery_queuety.runtime.attempt import Attempt
+
+
+def name_of(step: Any) -> str:
+    definition = as_step(step)
+    if definition.kind == "workflow":
+        raise DefinitionError(f"Give one of the steps of {definition.label}, not the workflow itself.")
+    return definition.name
+
+
+class StepName(str):
+    """Equal to the step too, so that a test can write `sandbox.ran == [reserve, charge]`."""
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return str(self) == name_of(other)
+        except DefinitionError:
+            return NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+@dataclass(frozen=True)
+class Call:
+    """One attempt of a step."""
+
+    step: StepName
+    run_id: str
+    attempt: int
+    state: dict[Any, Any]
+    """As the step was given it."""
+    item: Any
+    """In a `for_each`."""
+
+
+@dataclass
+class Sabotage:
+    error: BaseException | type[BaseException]
+    left: float
+
+
+class Script:
+    def __init__(self) -> None:
+        self.stand_ins: dict[str, Callable[..., Any]] = {}
+        self.sabotage: dict[str, Sabotage] = {}
+        self.calls: list[Call] = []
+
+    def covers(self, name: str) -> bool:
+        return name in self.stand_ins or name in self.sabotage
+
+    def play(self, attempt: Attempt, state: dict[Any, Any], item: list[Any]) -> Any:
+        name = attempt.job.step
+        given = copy.deepcopy((state, item[0] if item else None))
+        self.calls.append(Call(StepName(name), attempt.run_id, attempt.job.attempt, *given))
+        sabotage = self.sabotage.get(name)
+        if sabotage and sabotage.left > 0:
+            sabotage.left -= 1
+            original = attempt.task.original
+            if not hasattr(original, "_orig_run"):
+                raise sabotage.error
+            # Celery keeps the body of a task with autoretry_for here, and the error must pass through that.
+            with mock.patch.object(original, "_orig_run", side_effect=sabotage.error):
+                return attempt.invoke(state, item)
+        if name in self.stand_ins:
+            return self.stand_ins[name](state, *item)
+        if not attempt.task.definitions:
+            raise DefinitionError(f"This process lacks the step {name!r}. Give it a stand-in with replace().")
+        return attempt.invoke(state, item)

@@ -1,0 +1,183 @@
+"""Stands for the broker, the workers and the passing of time."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec.structs import replace
+
+from celery_queuety.client.queuety import Queuety
+from celery_queuety.client.run import find
+from celery_queuety.engine import names
+from celery_queuety.engine.plan import StepRef
+from celery_queuety.engine.storage import Cells
+from celery_queuety.engine.transaction import Carrier, Offer, Transaction
+from celery_queuety.errors import CENTURY, WorkflowTimeout
+from celery_queuety.runtime.attempt import Attempt
+from celery_queuety.runtime.catalog import Catalog, Resolved
+from celery_queuety.runtime.inline import InProcessRuntime
+from celery_queuety.runtime.settings import read_settings
+from celery_queuety.runtime.tasks import BY_NAME_TASK
+from celery_queuety.runtime.waiting import Listener
+from celery_queuety.store.memory import MemoryStore
+from celery_queuety.testing.script import Script
+
+T = TypeVar("T")
+
+TICK = 1e-6
+"""Each look at the clock moves it, so that what happened first is listed first."""
+
+
+class Timer(NamedTuple):
+    due: float
+    name: str
+    runtime: SimulatedRuntime
+
+    @property
+    def is_backoff(self) -> bool:
+        return self.name.startswith("backoff ")
+
+    def resting_step(self) -> str | None:
+        _, run_id, occasion = self.name.split(" ")
+        job = self.runtime.view(lambda tx: find(tx, run_id).job(occasion.partition("/")[0]))
+        return job.step if job else None
+
+
+class Simulation:
+    def __init__(self, script: Script, now: float | None) -> None:
+        self.script = script
+        self.now = time.time() if now is None else now
+        self.skips_backoff = True
+        self.ranks: dict[str, int] = {}
+        self.offers: list[tuple[Offer, SimulatedRuntime]] = []
+        self._runtimes: dict[Queuety, SimulatedRuntime] = {}
+        self._lock = threading.RLock()
+        self._busy = False
+
+    def runtime_for(self, queuety: Queuety) -> SimulatedRuntime:
+        with self._lock:
+            if queuety not in self._runtimes:
+                self._runtimes[queuety] = SimulatedRuntime(queuety, self)
+            return self._runtimes[queuety]
+
+    def clock(self) -> float:
+        self.now += TICK
+        return self.now
+
+    @contextmanager
+    def settling(self, seconds: float = 0) -> Iterator[None]:
+        """After the block, do all that is due within `seconds`.
+
+        What a step or a signal's receiver sets going waits for its turn, as it would on a worker.
+        """
+        with self._lock:
+            was_busy, self._busy = self._busy, True
+            try:
+                yield
+                if not was_busy:
+                    self._run_until(self.now + seconds)
+            finally:
+                self._busy = was_busy
+
+    def _run_until(self, end: float) -> None:
+        while True:
+            if (position := self._next_offer()) is not None:
+                offer, runtime = self.offers.pop(position)
+                runtime.run_job(offer)
+            elif timer := self._next_timer(end):
+                self.now = max(self.now, timer.due)
+                timer.runtime.fire(timer.name)
+            else:
+                self.now = max(self.now, end)
+                return
+
+    def _next_offer(self) -> int | None:
+        """Unranked steps go first. A ranked one waits for those before it, even through their backoff."""
+        if not self.offers or self.offers[0][0].job.step not in self.ranks:
+            return 0 if self.offers else None
+        ranks = [self.ranks.get(offer.job.step, -1) for offer, _ in self.offers]
+        first = min(ranks)
+        resting = {timer.resting_step() for timer in self._timers() if timer.is_backoff}
+        if any(rank < first for step, rank in self.ranks.items() if step in resting):
+            return None
+        return ranks.index(first)
+
+    def _next_timer(self, end: float) -> Timer | None:
+        timers = self._timers()
+        first = min(timers, key=lambda timer: timer.due, default=None)
+        skipping = self.skips_backoff and any(timer.is_backoff for timer in timers)
+        return first if first and (skipping or first.due <= max(self.now, end)) else None
+
+    def _timers(self) -> list[Timer]:
+        return [
+            Timer(due, name, runtime)
+            for runtime in self._runtimes.values()
+            for name, due in runtime.memory.indexes.get(names.TIMERS, {}).items()
+        ]
+
+
+class SimulatedRuntime(InProcessRuntime):
+    def __init__(self, queuety: Queuety, simulation: Simulation) -> None:
+        self.memory = MemoryStore(simulation.clock)
+        self._simulation = simulation
+        # A test that moves the clock far still wants to see how its run ended.
+        settings = dataclasses.replace(read_settings(queuety.app), retention=CENTURY)
+        catalog = cast(Catalog, ScriptedCatalog(queuety.catalog, simulation.script))
+        super().__init__(queuety.app, catalog, settings, self.memory)
+
+    @cached_property
+    def listener(self) -> Listener:
+        return NoWaiting(self)
+
+    def commit(
+        self, rule: Callable[[Transaction], T], known: Cells | None, carrier: Carrier | None
+    ) -> tuple[T | None, Transaction, Cells]:
+        with self._simulation.settling():
+            return super().commit(rule, known, carrier)
+
+    def send(self, offers: list[Offer]) -> None:
+        self._simulation.offers += [(offer, self) for offer in offers]
+
+    def invoke(self, attempt: Attempt, state: dict[Any, Any], item: list[Any]) -> Any:
+        return self._simulation.script.play(attempt, state, item)
+
+
+class ScriptedCatalog:
+    """Also knows the steps that only workers import, if the test has said what they do."""
+
+    def __init__(self, catalog: Catalog, script: Script) -> None:
+        self._catalog = catalog
+        self._script = script
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._catalog, name)
+
+    def resolve(self, step: StepRef) -> Resolved:
+        resolved = self._catalog.resolve(step)
+        if resolved.task is None and self._script.covers(step.name):
+            return replace(resolved, task=self._catalog.app.tasks[BY_NAME_TASK])
+        return resolved
+
+
+class NoWaiting(Listener):
+    """Only the test can move a run on, so a wait for one would never end."""
+
+    def __init__(self, runtime: SimulatedRuntime) -> None:
+        super().__init__(runtime.store)
+        self._runtime = runtime
+
+    @contextmanager
+    def watching(self, run_id: str, wake: Callable[[], None]) -> Iterator[None]:
+        status = self._runtime.view(lambda tx: find(tx, run_id).head.status)
+        if not status.ended:
+            raise WorkflowTimeout(
+                f"Run {run_id} is {status}, and in a sandbox only the test can move it on. Call "
+                "sandbox.advance(), run.signal() or run.resume() first."
+            )
+        yield
