@@ -1,6 +1,7 @@
 """Run the chosen sections. Markdown goes to standard output, and progress to standard error."""
 
 import argparse
+import os
 import sys
 import time
 from importlib import import_module
@@ -11,7 +12,20 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.sides.catalog import SIDES
 
-SECTIONS = ["shapes", "growth", "sizing", "overhead", "dispatch", "fan_out", "postgres"]
+SECTIONS = [
+    "shapes",
+    "growth",
+    "sizing",
+    "overhead",
+    "dispatch",
+    "fan_out",
+    "features",
+    "timers",
+    "calls",
+    "commands",
+    "postgres",
+    "postgres_calls",
+]
 
 
 def parse(arguments: list[str] | None) -> tuple[list[str], Options]:
@@ -46,4 +60,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    # Without cached bytecode, import and start-up times would mostly be the compiler's.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     main()

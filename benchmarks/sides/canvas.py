@@ -50,6 +50,8 @@ def create_app(settings: dict[str, Any]) -> Celery:
 
 
 class CanvasSide(CelerySide):
+    create_app = staticmethod(create_app)
+
     def __init__(self, lab: Lab, setup: Setup):
         if setup.postgres:
             backend = lab.postgres.new_url().replace(
@@ -58,7 +60,6 @@ class CanvasSide(CelerySide):
         else:
             backend = lab.redis.new_url()
         super().__init__(lab, setup, result_backend=backend, result_chord_retry_interval=POLL_SECONDS)
-        self.app = create_app(self.settings)
         if setup.postgres:
             # Otherwise the client connects anew for each poll.
             self.app.backend.session_manager.forked = True

@@ -15,4 +15,4 @@ def create_app(settings: dict[str, Any]) -> Celery:
 
 
 class CanvasWithQueuetySide(canvas.CanvasSide):
-    pass
+    create_app = staticmethod(create_app)

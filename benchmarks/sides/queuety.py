@@ -53,11 +53,12 @@ def create_app(settings: dict[str, Any]) -> Celery:
 
 
 class QueuetySide(CelerySide):
+    create_app = staticmethod(create_app)
+
     def __init__(self, lab: Lab, setup: Setup, **settings: Any):
         if setup.postgres:
             settings["queuety_store_url"] = lab.postgres.new_url()
         super().__init__(lab, setup, **settings)
-        self.app = create_app(self.settings)
         self.queuety = self.app.queuety
 
     def starter(self, shape: Shape | FanOut) -> Start:
