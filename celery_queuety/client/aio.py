@@ -17,18 +17,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-THREADS = 4
+THREADS = {"calls": 8, "waits": 2}
+"""Apart, so that a crowd of waits never holds up a dispatch."""
+ANSWER_TIME = 1
+"""How long past a wait's timeout the store may take to answer."""
 
 
-@lru_cache(maxsize=1)
-def _executor(pid: int) -> ThreadPoolExecutor:
+@lru_cache(maxsize=len(THREADS))
+def _executor(purpose: str, pid: int) -> ThreadPoolExecutor:
     """Its own, so that a slow store never uses up the loop's. The pid makes a new one after a fork."""
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="queuety")
+    return ThreadPoolExecutor(THREADS[purpose], thread_name_prefix=f"queuety-{purpose}")
 
 
-async def in_thread(call: Callable[[], T]) -> T:
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_executor(os.getpid()), contextvars.copy_context().run, call)
+def in_thread(call: Callable[[], T], purpose: str = "calls") -> asyncio.Future[T]:
+    executor = _executor(purpose, os.getpid())
+    return asyncio.get_running_loop().run_in_executor(executor, contextvars.copy_context().run, call)
 
 
 async def wait_for_end(listener: Listener, wait: Wait) -> dict[Any, Any]:
@@ -39,7 +42,7 @@ async def wait_for_end(listener: Listener, wait: Wait) -> dict[Any, Any]:
             loop.call_soon_threadsafe(woken.set)
 
     with listener.watching(wait.run.id, wake):
-        while (state := await in_thread(wait.look)) is None:
+        while (state := await _look(wait)) is None:
             alarm = loop.call_later(wait.pause(), woken.set)
             try:
                 await woken.wait()
@@ -47,3 +50,12 @@ async def wait_for_end(listener: Listener, wait: Wait) -> dict[Any, Any]:
                 alarm.cancel()
             woken.clear()
     return state
+
+
+async def _look(wait: Wait) -> dict[Any, Any] | None:
+    looking, left = in_thread(wait.look, "waits"), wait.time_left()
+    try:
+        await asyncio.wait([looking], timeout=None if left is None else left + ANSWER_TIME)
+        return looking.result() if looking.done() else None
+    finally:
+        looking.cancel()

@@ -117,6 +117,16 @@ class Run:
 
         return await aio.wait_for_end(self._runtime.listener, Wait(self, timeout))
 
+    async def asignal(self, name: str, data: Any = None) -> None:
+        from celery_queuety.client import aio
+
+        await aio.in_thread(lambda: self.signal(name, data))
+
+    async def acancel(self) -> None:
+        from celery_queuety.client import aio
+
+        await aio.in_thread(self.cancel)
+
     def _view(self, look: Callable[[OpenRun], T]) -> T:
         return self._runtime.view(lambda tx: look(find(tx, self.id)))
 
@@ -151,7 +161,7 @@ class Wait:
         self.run = run
         self._timeout = None if timeout is None else as_seconds(timeout, "timeout")
         self._began = time.monotonic()
-        self._last_seen = ""
+        self._last_seen = "The store has not answered."
         self._recheck: float = RECHECK
 
     def look(self) -> dict[Any, Any] | None:
@@ -162,11 +172,14 @@ class Wait:
             self._last_seen, self._recheck = str(error), 0.5
             return None
 
+    def time_left(self) -> float | None:
+        return None if self._timeout is None else max(0.0, self._began + self._timeout - time.monotonic())
+
     def pause(self) -> float:
-        if self._timeout is None:
+        left = self.time_left()
+        if left is None:
             return self._recheck
-        left = self._began + self._timeout - time.monotonic()
-        if left <= 0:
+        if not left:
             raise WorkflowTimeout(
                 f"Run {self.run.id} has not ended after {self._timeout:g} s. {self._last_seen}"
             )
