@@ -15,7 +15,7 @@ from celery_queuety.engine.run import OpenRun
 from celery_queuety.engine.snapshots import SnapshotCache
 from celery_queuety.engine.storage import Cells, Store
 from celery_queuety.engine.transaction import Carrier, Route, Transaction
-from celery_queuety.errors import DataLost
+from celery_queuety.errors import DataLost, WorkflowStateError
 
 T = TypeVar("T")
 
@@ -67,6 +67,12 @@ class Engine:
                 tx.loss = loss
                 lifecycle.fail_for_lost_data(tx, loss)
                 tx.finish()
+            except WorkflowStateError:
+                # A rule reads one field at a time, so it may have refused a state that never was.
+                if not tx.is_stale():
+                    raise
+                known = None
+                continue
             outcome = store.apply(tx.change)
             if outcome.applied:
                 return result, tx, outcome.values
@@ -81,8 +87,7 @@ class Engine:
             try:
                 return look(tx)
             except DataLost:
-                seen = tx.change.equal
-                if store.read({record: list(fields) for record, fields in seen.items()}) == seen:
+                if not tx.is_stale():
                     raise
                 known = None
 

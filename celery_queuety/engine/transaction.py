@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from celery_queuety.engine import names
 from celery_queuety.engine.plan import StepRef
-from celery_queuety.engine.records import Failure, Job, Terms, load_head
-from celery_queuety.engine.run import OpenRun
+from celery_queuety.engine.records import Failure, Job, Terms, load_head, new_stamp
+from celery_queuety.engine.run import PRESENT, OpenRun
 from celery_queuety.engine.storage import Cells, Change, Store
 from celery_queuety.errors import DataLost
 
@@ -83,6 +83,7 @@ class Transaction:
         self.witnesses: list[tuple[str, str]] = []
         """Written fields whose new values no other change would write."""
         self.loss: DataLost | None = None
+        self._receipt: tuple[str, str] | None = None
         self._known = known
         self._spent: list[tuple[str, str]] = []
         self._runs: dict[str, OpenRun] = {}
@@ -115,6 +116,7 @@ class Transaction:
         self.change = Change(equal=self.change.equal)
         self.offers, self.claim, self.events, self.follow_ups, self.witnesses = [], None, [], [], []
         self.sequel = None
+        self._receipt = None
         self._runs.clear()
         self._agenda.clear()
         for entry in self._spent:
@@ -122,12 +124,23 @@ class Transaction:
 
     def landed(self, current: Cells) -> bool:
         """Whether this change was applied by a copy whose reply was lost."""
-        # Another attempt of the same job may have written the same head, but never the same claim.
-        witnesses = [(self.claim.run.jobs_record, self.claim.job.key)] if self.claim else self.witnesses
+        # A rival may have written the same head, but never the same claim or receipt.
+        proof = (self.claim.run.jobs_record, self.claim.job.key) if self.claim else self._receipt
         return any(
             current.get(record, {}).get(field) == self.change.writes[record][field]
-            for record, field in witnesses
+            for record, field in ([proof] if proof else self.witnesses)
         )
+
+    def leave_receipt(self, record: str) -> None:
+        """For a change that must be made exactly once, and that a second copy could not tell was made."""
+        self._receipt = (record, f"receipt/{new_stamp()}")
+        self.get(*self._receipt, guess="")
+        self.put(*self._receipt, PRESENT)
+
+    def is_stale(self) -> bool:
+        """Whether anything that this has read has changed since."""
+        seen = self.change.equal
+        return self.store.read({record: list(fields) for record, fields in seen.items()}) != seen
 
     def get(self, record: str, field: str, guess: str | None = None) -> str:
         """Read a field, and make the change depend on it. A guess stands in for a trip to the store."""

@@ -10,8 +10,8 @@ from msgspec import Struct
 from celery_queuety.engine import codec, names, snapshots, stages
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import Stage
-from celery_queuety.engine.records import Failure, RunStatus, dump, new_stamp
-from celery_queuety.engine.run import PRESENT, Fault, OpenRun
+from celery_queuety.engine.records import Failure, RunStatus, dump
+from celery_queuety.engine.run import Fault, OpenRun
 from celery_queuety.errors import (
     CENTURY,
     DataLost,
@@ -72,10 +72,7 @@ def signal(run: OpenRun, name: str, data: bytes) -> None:
         raise WorkflowStateError(
             f"Run {root.id} already holds {MAX_UNREAD_SIGNALS:,} unread {name!r} signals."
         )
-    # Nothing else writes this, so after a lost reply it tells for sure whether the signal was stored.
-    receipt = f"receipt/{new_stamp()}"
-    tx.get(root.record, receipt, guess="")
-    tx.put(root.record, receipt, PRESENT, unique=True)
+    tx.leave_receipt(root.record)
     inbox.sent += 1
     tx.put(root.record, f"{_field(name)}/{inbox.sent}", data.decode())
     # A run that was signalled itself is served before others that wait for the same name.
