@@ -2,6 +2,7 @@ import contextlib
 import os
 
 import pytest
+from celery import Celery
 
 from tests.support import probe
 from tests.support.postgres import PostgresServer
@@ -9,6 +10,7 @@ from tests.support.process import MissingProgram
 from tests.support.rabbitmq import RabbitMQServer
 from tests.support.redis_server import RedisServer
 from tests.support.sqlite import SqliteDirectory
+from tests.support.worker import forget_celery_variables
 
 # A server is a context manager whose `new_url()` gives an empty database or virtual host.
 STORES = {"redis": RedisServer, "postgresql": PostgresServer, "sqlite": SqliteDirectory}
@@ -17,6 +19,12 @@ BROKERS = {"redis": RedisServer, "rabbitmq": RabbitMQServer}
 QUICK_DIRECTORIES = ("tests/unit/", "tests/engine/")
 
 _open_clusters = []
+
+
+def pytest_configure():
+    forget_celery_variables()
+    # A shared task that is sent with no current app would otherwise go to a RabbitMQ on this machine.
+    Celery(broker="memory://", set_as_current=False).set_default()
 
 
 def pytest_addoption(parser):

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,12 @@ ROOT = Path(__file__).parents[2]
 
 # Mingle alone adds a second to every start.
 QUICK_START = ("--without-mingle", "--without-gossip")
+
+
+def forget_celery_variables():
+    """CELERY_BROKER_URL and its kin win over an app's settings, and may name somebody's real servers."""
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
 
 
 def celery_command(app, *arguments, python=sys.executable):
