@@ -67,6 +67,11 @@ class StepDefinition:
         self.base = base
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.kind == "name":
+            raise DefinitionError(
+                f"step({self.target!r}) stands for a step that workers import, so it can't be called. "
+                f"To give a function that name, write `@step(name={self.target!r})`."
+            )
         return self.target(*args, **kwargs)
 
     def __repr__(self) -> str:

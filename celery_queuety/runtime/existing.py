@@ -102,8 +102,8 @@ def call(task: Any, arguments: Arguments) -> Any:
 def wait_asked_by(retry: Retry) -> float | None:
     when = retry.when
     if isinstance(when, datetime):
-        return max(0.0, (when - datetime.now(when.tzinfo)).total_seconds())
-    return None if when is None else float(when)
+        when = (when - datetime.now(when.tzinfo)).total_seconds()
+    return None if when is None else max(0.0, float(when))
 
 
 @contextmanager

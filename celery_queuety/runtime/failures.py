@@ -35,9 +35,7 @@ def cause_of(error: Exception) -> Exception:
     """The exception to show, for those that Celery would take as orders."""
     if isinstance(error, Retry):
         return (
-            error.exc
-            if isinstance(error.exc, Exception)
-            else celery.exceptions.MaxRetriesExceededError(str(error))
+            error.exc if isinstance(error.exc, Exception) else RetryAfter(existing.wait_asked_by(error) or 0)
         )
     if isinstance(error, Ignore | Reject):
         return PermanentError(

@@ -6,6 +6,7 @@ from typing import Any
 
 from celery import Task
 from celery.backends.base import DisabledBackend
+from celery.exceptions import Retry
 
 from celery_queuety.definition.steps import StepDefinition
 from celery_queuety.engine.plan import MERGE
@@ -71,6 +72,10 @@ class JobTask:
         raise self._outside_a_run()
 
     apply = apply_async
+
+    def retry(self, *_: Any, exc: Any = None, countdown: Any = None, eta: Any = None, **__: Any) -> None:
+        """For `current_task.retry()` in a step. The engine sends the next attempt."""
+        raise Retry(exc=exc, when=eta if countdown is None else countdown)
 
     def _deliver(self, task_id: str, args: Any, kwargs: Any, request: Any = None) -> Any:
         if "job" not in kwargs:

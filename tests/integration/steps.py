@@ -4,7 +4,7 @@ import asyncio
 import time
 from fractions import Fraction
 
-from celery import Task, current_app, shared_task
+from celery import Task, current_app, current_task, shared_task
 from kombu.utils.json import register_type
 
 from celery_queuety import Step, current_step, step
@@ -71,6 +71,12 @@ def waits_for_a_run(state):
 @step(soft_time_limit=0.2, max_attempts=1)
 def overruns(state):
     time.sleep(TIMEOUT)
+
+
+@step(backoff=3600, max_attempts=2)
+def retries_as_a_task_would(state):
+    Probe.here().record("start")
+    raise current_task.retry(countdown=0)
 
 
 one_attempt = scripted("one_attempt", "a", max_attempts=1)

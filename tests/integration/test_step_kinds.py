@@ -86,6 +86,13 @@ def test_self_retry_refuses_new_arguments(workflow):
     assert play.probe.count("start") == 1
 
 
+def test_current_task_retry_in_a_step_uses_an_attempt_and_sets_the_wait(workflow):
+    play = Play(workflow.then(steps.retries_as_a_task_would))
+
+    assert play.failure().error == "RetryAfter: retry in 0 s"
+    assert play.probe.count("start") == 2
+
+
 def test_an_existing_task_keeps_its_hooks(workflow):
     Play(workflow.then(steps.hooked_step), {"divisor": 1}).result()
     assert Probe("hooks").wait_for("hook", 2) == ["before_start", "on_success"]

@@ -6,6 +6,7 @@ from celery import shared_task
 
 import celery_queuety
 from celery_queuety import DefinitionError, QueuetyError, Step, current_step, step
+from celery_queuety.definition.steps import declared
 from tests.unit.letters import a
 
 
@@ -28,6 +29,14 @@ async def negate(state):
 @shared_task
 def square(n):
     return n * n
+
+
+@pytest.fixture(autouse=True)
+def withdraw_faulty_steps():
+    """A worker that a later test starts in this process would refuse them."""
+    known = len(declared)
+    yield
+    del declared[known:]
 
 
 def test_steps_stay_directly_callable():
@@ -82,6 +91,14 @@ def test_a_step_cannot_take_the_name_of_a_task(workflow):
 
     with pytest.raises(DefinitionError, match=r"taken.*name="):
         workflow.then(latecomer).dispatch()
+
+
+def test_a_name_used_as_a_decorator_points_to_the_option():
+    with pytest.raises(DefinitionError, match=r"@step\(name='crm.sync'\)"):
+
+        @step("crm.sync")
+        def sync(state):
+            pass
 
 
 def by_decorator(queuety, options):
