@@ -9,6 +9,7 @@ from celery_queuety.cli.listing import list_runs
 from celery_queuety.cli.monitoring import doctor, metrics
 from celery_queuety.cli.purging import purge
 from celery_queuety.cli.retrying import retry
+from celery_queuety.cli.schema import schema
 from celery_queuety.cli.showing import show
 from celery_queuety.cli.steering import cancel, pause, resume
 from celery_queuety.cli.watching import watch
@@ -28,4 +29,5 @@ COMMANDS: list[click.Command] = [
     dashboard,
     doctor,
     metrics,
+    schema,
 ]

@@ -36,6 +36,8 @@ class Json(click.ParamType):  # type: ignore[type-arg]
                 f"column {len(lines[-1]) + 1}. Save it as UTF-8."
             )
         except json.JSONDecodeError as error:
+            if not error.doc.strip():
+                self.fail(f"{source} is empty.")
             hint = (
                 " To read that file, put @ before its name." if path is None and os.path.isfile(value) else ""
             )

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import shutil
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import dropwhile
 from typing import Any
 
 import click
@@ -21,6 +24,8 @@ from celery_queuety.cli.showing import print_run
 FIRST_PAUSE, USUAL_PAUSE = 0.02, 0.25
 REST_PER_SECOND_OF_READING = 4
 
+Look = RunInfo | StoreUnavailable
+
 timeout_option = click.option("--timeout", type=Duration(), help="Stop waiting after this. The run goes on.")
 
 
@@ -34,34 +39,39 @@ def watch(queuety: Queuety, out: Output, run: str, timeout: timedelta | None, st
 
 
 def follow(out: Output, run: Run, timeout: timedelta | None, *, state: bool = False, **extra: Any) -> Exit:
-    on_terminal = sys.stderr.isatty()
-    seen: RunInfo | None = None
-    told: list[Line] = []
+    display = _draw_in_place if sys.stderr.isatty() else _log_changes
     try:
-        for look in _looks(run, timeout):
-            if isinstance(look, RunInfo):
-                seen = look
-            if on_terminal:
-                out.redraw(tree.draw(look) if isinstance(look, RunInfo) else [[str(look)]])
-                continue
-            news: list[Line] = _progress(look) if isinstance(look, RunInfo) else [[str(look)]]
-            for line in news:
-                if line not in told:
-                    out.note(f"{datetime.now():%H:%M:%S}  ", *line)
-            told = news
-    finally:
-        if on_terminal:
-            out.redraw([])
-    if state or seen is not look or not seen:
-        seen = run.describe(state=state)
-    print_run(out, seen, **extra)
-    if not seen.status.ended:
-        out.note(f"Stopped waiting. The run is still {seen.status}.")
+        display(out, _looks(run, timeout))
+    except KeyboardInterrupt:
+        out.note(f"Stopped waiting. Run {run.id} goes on.")
+        raise
+    final = run.describe(state=state)
+    print_run(out, final, **extra)
+    if not final.status.ended:
+        out.note(f"Stopped waiting. The run is still {final.status}.")
         return Exit.TIMED_OUT
-    return Exit.OK if seen.status is RunStatus.COMPLETED else Exit.FAILED
+    return Exit.OK if final.status is RunStatus.COMPLETED else Exit.FAILED
 
 
-def _looks(run: Run, timeout: timedelta | None) -> Iterator[RunInfo | StoreUnavailable]:
+def _draw_in_place(out: Output, looks: Iterator[Look]) -> None:
+    try:
+        for look in looks:
+            out.redraw(_fitted(look) if isinstance(look, RunInfo) else [[str(look)]])
+    finally:
+        out.redraw([])
+
+
+def _log_changes(out: Output, looks: Iterator[Look]) -> None:
+    told: list[Line] = []
+    for look in looks:
+        lines: list[Line] = _progress(look) if isinstance(look, RunInfo) else [[str(look)]]
+        for line in lines:
+            if line not in told:
+                out.note(f"{datetime.now():%H:%M:%S}  ", *line)
+        told = lines
+
+
+def _looks(run: Run, timeout: timedelta | None) -> Iterator[Look]:
     """Until the run ends or the time is up, through any outage of the store."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout.total_seconds())
     pause = FIRST_PAUSE
@@ -81,6 +91,15 @@ def _looks(run: Run, timeout: timedelta | None) -> Iterator[RunInfo | StoreUnava
         # A very wide run is slow to read, and watching it must not keep the store busy.
         time.sleep(min(max(pause, (now - began) * REST_PER_SECOND_OF_READING), deadline - now))
         pause = min(USUAL_PAUSE, pause * 2)
+
+
+def _fitted(run: RunInfo) -> list[Line]:
+    """On a screen that is too short, the stages behind the run give way."""
+    lines = tree.draw(run)
+    if len(lines) < shutil.get_terminal_size().lines:
+        return lines
+    ahead = dropwhile(lambda stage: stage.status in ("completed", "skipped"), run.stages)
+    return tree.draw(replace(run, stages=tuple(ahead)))
 
 
 def _progress(run: RunInfo) -> list[Line]:

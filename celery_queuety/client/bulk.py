@@ -13,20 +13,26 @@ from celery_queuety.engine.transaction import Transaction
 from celery_queuety.errors import WorkflowStateError
 from celery_queuety.runtime.core import Runtime
 
+CLOCK_SLACK = 1
+"""Seconds by which a run may seem to have ended before it was created."""
+
 
 def change_each(
     runtime: Runtime,
     name: str | None,
     statuses: Sequence[RunStatus],
-    suits: Callable[[Head], bool],
     change: Callable[[OpenRun], None] | None,
     limit: int | None,
+    ended_by: float,
+    suits: Callable[[Head], bool] = lambda head: True,
     cause: str = "",
 ) -> list[str]:
     """Oldest first. With no `change`, it only tells which runs it would change."""
 
     def is_chosen(head: Head) -> bool:
-        return head.status in statuses and cause in ("", head.cause) and suits(head)
+        return (
+            head.status in statuses and cause in ("", head.cause) and head.ended <= ended_by and suits(head)
+        )
 
     def rule(tx: Transaction, run_id: str) -> bool:
         run = tx.run(run_id)
@@ -36,7 +42,7 @@ def change_each(
         return False
 
     changed: list[str] = []
-    for run_id, head, text in _oldest_first(runtime, name, statuses, cause):
+    for run_id, head, text in _oldest_first(runtime, name, statuses, ended_by + CLOCK_SLACK, cause):
         if len(changed) == limit:
             break
         try:
@@ -61,8 +67,8 @@ def purge(run: OpenRun) -> None:
 
 
 def _oldest_first(
-    runtime: Runtime, name: str | None, statuses: Sequence[RunStatus], cause: str
+    runtime: Runtime, name: str | None, statuses: Sequence[RunStatus], created_by: float, cause: str
 ) -> Iterator[tuple[str, Head, str]]:
-    for page in finding.walk(runtime.store, name, statuses, newest_first=False, cause=cause):
+    for page in finding.walk(runtime.store, name, statuses, newest_first=False, high=created_by, cause=cause):
         for run_id, (head, text) in finding.heads(runtime.store, (run_id for _, run_id in page)).items():
             yield run_id, head, text

@@ -19,8 +19,6 @@ from celery_queuety.errors import DefinitionError, WorkflowNotFound, as_seconds,
 from celery_queuety.runtime.core import Runtime
 
 PAGE = 200
-TIES = 8
-"""Extra members read past a page's edge, for runs created in the same microsecond."""
 SHORTEST_PREFIX = 4
 
 Position = tuple[float, str]
@@ -66,15 +64,19 @@ def walk(
     cause: str = "",
 ) -> Iterator[list[Position]]:
     """Pages of runs by creation, merged over the statuses' indexes."""
+    overlap = 1  # members at the page's edge that were seen before: more, if runs share a creation time
     while True:
         if after:
             low, high = (low, min(high, after[0])) if newest_first else (max(low, after[0]), high)
         spans = [
-            Span(names.runs(str(status), name, cause), low, high, step + TIES, newest_first)
+            Span(names.runs(str(status), name, cause), low, high, step + overlap, newest_first)
             for status in wanted
         ]
         found = {(score, run_id) for members in store.members(spans) for run_id, score in members}
         beyond = [each for each in found if not after or (each < after if newest_first else each > after)]
+        if len(found) - len(beyond) > overlap:
+            overlap *= 4
+            continue
         page = sorted(beyond, reverse=newest_first)[:step]
         if page:
             yield page

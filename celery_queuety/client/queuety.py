@@ -24,7 +24,7 @@ from celery_queuety.runtime.catalog import Catalog
 from celery_queuety.runtime.core import Runtime
 from celery_queuety.runtime.inline import InlineRuntime
 from celery_queuety.runtime.settings import read_settings
-from celery_queuety.runtime.store_choice import open_store
+from celery_queuety.runtime.store_choice import open_store, schema_sql
 from celery_queuety.store.memory import MemoryStore
 
 if TYPE_CHECKING:
@@ -162,6 +162,10 @@ class Queuety:
         """Check the broker, the store, and that live workers can run the registered and unfinished work."""
         return health.diagnose(lambda: self.runtime, [each.plan for each in self.workflows.values()])
 
+    def schema_sql(self) -> str:
+        """The statements that create a SQL store's tables. It makes no connection."""
+        return schema_sql(self.live_runtime.plain_store)
+
     def retry_workflow(
         self,
         id: Any = None,
@@ -201,16 +205,17 @@ class Queuety:
         max_times = as_count(max_times, "max_times", least=0)
 
         def suits(head: Head) -> bool:
-            return low <= head.ended <= high and (force or resuming.suits_retry_by_name(head, max_times))
+            return low <= head.ended and (force or resuming.suits_retry_by_name(head, max_times))
 
         change = None if dry_run else bulk.retry_by_name
         return bulk.change_each(
             self.runtime,
             as_name(name, "name"),
             [RunStatus.FAILED],
-            suits,
             change,
             as_count(limit, "limit"),
+            high,
+            suits,
             stored_cause,
         )
 
@@ -246,9 +251,7 @@ class Queuety:
         _, high = self._between(None, older_than, "", "older_than")
         limit = None if limit is None else as_count(limit, "limit")
         change = None if dry_run else bulk.purge
-        return bulk.change_each(
-            self.runtime, _optional_name(name), statuses, lambda head: head.ended <= high, change, limit
-        )
+        return bulk.change_each(self.runtime, _optional_name(name), statuses, change, limit, high)
 
     def _between(self, low: Moment, high: Moment, low_name: str, high_name: str) -> tuple[float, float]:
         now = self.runtime.store.now()
