@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
 
 from celery_queuety.client.run import PromisedRun, Run, failed
 from celery_queuety.contrib import tracing
 from celery_queuety.definition.options import as_name, as_priority
-from celery_queuety.engine import codec, lifecycle, names
+from celery_queuety.engine import codec, deferring, lifecycle, names
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import Plan
 from celery_queuety.engine.records import FORMAT, Head, new_id
@@ -19,11 +21,19 @@ from celery_queuety.engine.run import Fault
 from celery_queuety.engine.snapshots import check_size
 from celery_queuety.engine.state import size_of
 from celery_queuety.engine.transaction import Transaction
-from celery_queuety.errors import DefinitionError, InvalidState, StoreUnavailable, as_seconds, suggest
+from celery_queuety.errors import (
+    ConfigurationError,
+    DefinitionError,
+    InvalidState,
+    StoreUnavailable,
+    as_seconds,
+    suggest,
+)
 from celery_queuety.runtime import existing
-from celery_queuety.runtime.core import Runtime
+from celery_queuety.runtime.core import Runtime, firing
 from celery_queuety.runtime.delivery import CELERYS_HEADERS
 from celery_queuety.runtime.inline import InlineRuntime
+from celery_queuety.store.sql.store import Database, Execute
 
 BATCH_JOBS = 250
 BATCH_BYTES = 2**20
@@ -99,16 +109,49 @@ class Launch:
                     raise failed(run.id, cause)
         return runs
 
+    def go_with(self, connection: object) -> list[Run]:
+        if connection is None or isinstance(self.runtime, InlineRuntime):
+            return self.go()
+        if not isinstance(self.runtime.plain_store, Database):
+            raise ConfigurationError(
+                f"connection= needs a SQL store, and the store is {self.runtime.store.location}. Set "
+                "queuety_store_url to the connection's database, or dispatch after the commit."
+            )
+        from celery_queuety.contrib import sqlalchemy
+
+        return sqlalchemy.dispatch_in(self, connection)
+
+    def join(self, vendor: str, execute: Execute) -> list[Run] | None:
+        """Store the runs in a transaction of the user's, unless that is on some other database."""
+        own = self.runtime.plain_store
+        store = own.join(vendor, execute) if isinstance(own, Database) else None
+        if store is None:
+            return None
+        runs: list[Run] = []
+        for batch in self._batches():
+            rule = partial(self.dispatch, batch=batch, deferred=True)
+            runs += self.handles(batch, self.runtime.engine.transact(store, rule)[0] or [])
+        return runs
+
+    def begin_committed(self, runs: Sequence[Run]) -> None:
+        """Spare the runs of `join` the wait for a sweeper, if their transaction has committed."""
+        with suppress(StoreUnavailable):
+            for run in runs:
+                record = names.run(run.id)
+                known = self.runtime.store.read({record: ["head", "plan"]})
+                if known[record]["plan"]:
+                    self.runtime.apply(firing(deferring.timer(run.id)), known)
+
     def dispatch(self, tx: Transaction, batch: Sequence[Start], *, deferred: bool = False) -> list[str]:
-        """A deferred run begins by a timer, for a change that someone else will commit."""
+        rule = deferring.dispatch if deferred else lifecycle.dispatch
         begins = max(tx.now + self._countdown, self._eta)
         run_ids = []
         for position, start in enumerate(batch):
             # A microsecond apart, so that they list in the order given.
             head = Head(FORMAT, self.plan.name, self.plan.digest, tx.now + position * 1e-6, key=start.key)
             head.queue, head.priority, head.headers = self._queue, self._priority, start.headers
-            head.wake = begins if deferred or begins > tx.now else 0
-            run_ids.append(lifecycle.dispatch(tx, self.plan, start.run_id, head, start.state))
+            head.wake = begins if begins > tx.now else 0
+            run_ids.append(rule(tx, self.plan, start.run_id, head, start.state))
         return run_ids
 
     def handles(self, batch: Sequence[Start], run_ids: Iterable[str]) -> list[Run]:

@@ -29,15 +29,17 @@ class Workflow(Builder):
         state: dict[Any, Any] | None = None,
         *,
         idempotency_key: Any = None,
+        connection: Any = None,
         **options: Unpack[DispatchOptions],
     ) -> Run:
         """Start a run.
 
-        With `idempotency_key`, return the run of this workflow that has it, if there is one.
+        With `idempotency_key`, return the run of this workflow that has it, if there is one. With
+        `connection`, a SQLAlchemy connection or session, start it if and only if that commits.
         """
         launch = self._launch(options)
         launch.add(state, idempotency_key)
-        return launch.go()[0]
+        return launch.go_with(connection)[0]
 
     def dispatch_on_commit(
         self,
@@ -59,6 +61,7 @@ class Workflow(Builder):
         states: Iterable[dict[Any, Any] | None],
         *,
         idempotency_keys: Iterable[Any] | None = None,
+        connection: Any = None,
         **options: Unpack[DispatchOptions],
     ) -> list[Run]:
         """Start a run for each state. If any state is refused, none is started."""
@@ -71,18 +74,25 @@ class Workflow(Builder):
         launch = self._launch(options)
         for position, (state, key) in enumerate(zip(states, keys, strict=True)):
             launch.add(state, key, f"states[{position}]")
-        return launch.go()
+        return launch.go_with(connection)
 
     async def adispatch(
         self,
         state: dict[Any, Any] | None = None,
         *,
         idempotency_key: Any = None,
+        connection: Any = None,
         **options: Unpack[DispatchOptions],
     ) -> Run:
         from celery_queuety.client import aio
 
-        return await aio.in_thread(lambda: self.dispatch(state, idempotency_key=idempotency_key, **options))
+        def dispatch(connection: Any) -> Run:
+            return self.dispatch(state, idempotency_key=idempotency_key, connection=connection, **options)
+
+        if hasattr(connection, "run_sync"):  # SQLAlchemy's AsyncConnection and AsyncSession
+            run: Run = await connection.run_sync(dispatch)
+            return run
+        return await aio.in_thread(lambda: dispatch(connection))
 
     def register(self) -> Workflow:
         """Make it startable by name, from beat or the command line. Returns the workflow."""

@@ -91,9 +91,12 @@ class Engine:
                     raise
                 known = None
 
-    def plan(self, tx: Transaction, digest: str) -> Plan | None:
+    def plan(self, tx: Transaction, digest: str, root_id: str) -> Plan | None:
         plan = self._plans.get(digest)
-        if plan is None and (text := tx.peek(names.plan(digest), ["plan"])[0]):
+        # A deferred run's own copy comes first, since it is cleared as the shared one is stored.
+        if plan is None and (
+            text := tx.peek(names.run(root_id), ["plan"])[0] or tx.peek(names.plan(digest), ["plan"])[0]
+        ):
             plan = msgspec.json.decode(text, type=Plan)
             self.remember(digest, plan)
         return plan

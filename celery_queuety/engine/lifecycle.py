@@ -16,32 +16,48 @@ from celery_queuety.errors import DataLost, WorkflowStateError
 def dispatch(tx: Transaction, plan: Plan, run_id: str, head: Head, state: Delta) -> str:
     """Returns the run's id, which is an earlier run's if that has the same idempotency key."""
     tx.engine.remember(head.plan, plan)
+    if earlier := claim_key(tx, run_id, head):
+        return earlier
+    keep_plan(tx, plan, head)
+    create(tx, run_id, head, state)
+    return run_id
+
+
+def claim_key(tx: Transaction, run_id: str, head: Head) -> str | None:
+    """Returns the id of the run that already has the idempotency key."""
     if head.key is not None:
         record, field = names.idempotency(head.key), names.escaped(head.name)
         if earlier := tx.get(record, field, guess=""):
             return earlier
         tx.put(record, field, run_id, unique=True)
+    return None
+
+
+def keep_plan(tx: Transaction, plan: Plan, head: Head) -> None:
     if not tx.get(names.plan(head.plan), "live", guess=PRESENT):
         tx.put(names.plan(head.plan), "live", PRESENT)
         tx.put(names.plan(head.plan), "plan", plan.text)
         tx.index(names.PLANS, f"{names.escaped(head.name)} {head.plan}", 0)
-    create(tx, run_id, head, state)
-    return run_id
 
 
 def create(tx: Transaction, run_id: str, head: Head, state: Delta) -> None:
     """A head with `wake` set waits until then to begin."""
     if tx.get(names.run(run_id), "head", guess=""):
         return  # by a copy of this change whose reply was lost
+    run = open_new(tx, run_id, head, state)
+    tx.events.append(Event("run_started", run))
+    if not head.wake:
+        stages.move_to(run, 0)
+
+
+def open_new(tx: Transaction, run_id: str, head: Head, state: Delta) -> OpenRun:
     run = tx.open(OpenRun(tx, run_id, head))
     tx.put(run.jobs_record, "@", PRESENT)
     snapshots.replace(run, state)
     set_deadline(run, max(tx.now, head.wake))
-    tx.events.append(Event("run_started", run))
     if head.wake:
         head.status, head.entered = RunStatus.WAITING, False
-    else:
-        stages.move_to(run, 0)
+    return run
 
 
 def set_deadline(run: OpenRun, start: float) -> None:

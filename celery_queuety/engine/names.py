@@ -18,7 +18,7 @@ def escaped(text: str) -> str:
 
 def run(run_id: str) -> str:
     """`head`, the state's log `s<n>`, `failure/<n>`, `signal/<name>`, `receipt/<stamp>`, and the lists
-    `undo` and `children`."""
+    `undo` and `children`. A deferred run also has `plan`."""
     return "run:" + run_id
 
 

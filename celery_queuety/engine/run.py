@@ -50,7 +50,7 @@ class OpenRun:
     @property
     def plan(self) -> Plan:
         if self._plan is None:
-            plan = self.tx.engine.plan(self.tx, self.head.plan)
+            plan = self.tx.engine.plan(self.tx, self.head.plan, self.root_id)
             for stage, step in self.head.parent.path if self.head.parent else ():
                 plan = plan and plan.stages[stage].steps[step].workflow
             if plan is None:

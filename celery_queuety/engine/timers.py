@@ -5,7 +5,17 @@ A timer names the occasion that it was set for, so firing a stale one does nothi
 
 from __future__ import annotations
 
-from celery_queuety.engine import align, children, feeding, jobs, lifecycle, names, retention, waits
+from celery_queuety.engine import (
+    align,
+    children,
+    deferring,
+    feeding,
+    jobs,
+    lifecycle,
+    names,
+    retention,
+    waits,
+)
 from celery_queuety.engine.records import GOING_FORWARD, RunStatus
 from celery_queuety.engine.transaction import Transaction
 
@@ -28,6 +38,8 @@ def fire(tx: Transaction, timer: str) -> None:
     elif kind == "wake":
         if head.status is RunStatus.WAITING and head.wake and head.visit == int(occasion):
             waits.wake(run)
+    elif kind == "adopt":
+        deferring.adopt(run)
     elif kind == "deadline":
         if head.status in GOING_FORWARD and head.allowance == int(occasion):
             lifecycle.miss_deadline(run)

@@ -13,7 +13,7 @@ from celery_queuety.engine.storage import Store
 from celery_queuety.errors import ConfigurationError
 from celery_queuety.runtime.settings import Settings
 from celery_queuety.store.memory import MemoryStore
-from celery_queuety.store.sql.store import SqlStore
+from celery_queuety.store.sql.store import Database
 
 REDIS_SCHEMES = ("redis", "rediss", "redis+socket", "sentinel", "socket")
 # With or without SQLAlchemy's name for a driver, and the prefix that Celery's result backend takes.
@@ -43,7 +43,7 @@ def open_store(app: Any, settings: Settings) -> Store:
 
 def schema_sql(store: Store) -> str:
     """The SQL that creates what the store needs. Makes no connection."""
-    if not isinstance(store, SqlStore):
+    if not isinstance(store, Database):
         raise ConfigurationError(f"The store at {store.location} is not a SQL database, so it has no schema.")
     return "\n\n".join(f"{statement};" for statement in store.schema())
 

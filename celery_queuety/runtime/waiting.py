@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from celery_queuety.engine import names
+from celery_queuety.engine.records import load_head
 from celery_queuety.engine.storage import Store
 from celery_queuety.errors import QueuetyError
 
@@ -49,7 +51,7 @@ class Listener:
     def _listen(self) -> None:
         while True:
             with suppress(QueuetyError):
-                self._store.listen(self._wake, self._is_wanted)
+                self._store.listen(self._hear, self._is_wanted)
             with self._lock:
                 if not self._is_wanted():
                     self._listening = False
@@ -59,6 +61,19 @@ class Listener:
 
     def _is_wanted(self) -> bool:
         return bool(self._waiters) or time.monotonic() - self._last_used < LINGER
+
+    def _hear(self, run_id: str | None) -> None:
+        """Some stores can only say, many times a second, that a notice may have been missed."""
+        if run_id is not None:
+            self._wake(run_id)
+            return
+        with self._lock:
+            watched = list(self._waiters)
+        found = self._store.read({names.run(each): ["head"] for each in watched}) if watched else {}
+        for each in watched:
+            head = found[names.run(each)]["head"]
+            if not head or load_head(head).status.ended:
+                self._wake(each)
 
     def _wake(self, run_id: str | None) -> None:
         with self._lock:

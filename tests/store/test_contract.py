@@ -319,6 +319,6 @@ class TestAcrossProcesses:
         assert store.scan("r")["all"] == "120"
 
     def test_only_the_same_prefix_shares_data(self, url):
-        open_url(url, queuety_key_prefix="Shop:eu-1.a").apply(Change(writes={"r": {"a": "1"}}))
-        assert open_url(url, queuety_key_prefix="Shop:eu-1.a").scan("r") == {"a": "1"}
+        open_url(url, queuety_key_prefix="Shop-eu.1").apply(Change(writes={"r": {"a": "1"}}))
+        assert open_url(url, queuety_key_prefix="Shop-eu.1").scan("r") == {"a": "1"}
         assert open_url(url, queuety_key_prefix="crm").scan("r") == {}

@@ -16,6 +16,8 @@ from psycopg.adapt import Transformer
 
 MOST_CONNECTIONS = 4
 REPLY_TIMEOUT = 20
+BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"
+"""At a stricter level, a transaction would not see what was committed while it waited for a lock."""
 
 
 class Connection:
@@ -23,18 +25,40 @@ class Connection:
         self.driver = psycopg.connect(**parameters, autocommit=True, prepare_threshold=None)
         self._wire = self.driver.pgconn
         self._loader = Transformer(self.driver)
+        self._prepared: dict[bytes, bytes] = {}
         # In a forked child, this does nothing: the session is the parent's.
         self.close = weakref.finalize(self, _close, self.driver, os.getpid())
         ((isolation, backend),) = self.execute(
             b"SELECT current_setting('transaction_isolation'), pg_backend_pid()"
         )
-        self.reads_committed: bool = isolation == "read committed"
+        self._reads_committed: bool = isolation == "read committed"
         self.is_pooled: bool = backend != self._wire.backend_pid
         """Behind a pooler, each transaction may be in another session."""
 
+    def transact(self, sql: bytes, parameters: Sequence[bytes]) -> list[Any]:
+        """Run a statement that is often repeated, as a transaction of its own."""
+        run = self.execute if self.is_pooled else self._execute_prepared
+        if self._reads_committed:
+            return run(sql, parameters)
+        self.execute(BEGIN)
+        rows = run(sql, parameters)
+        self.execute(b"COMMIT")
+        return rows
+
     def execute(self, sql: bytes, parameters: Sequence[bytes] = ()) -> list[Any]:
+        self._wire.send_query_params(sql, parameters, result_format=pq.Format.BINARY)
+        return self._reply()
+
+    def _execute_prepared(self, sql: bytes, parameters: Sequence[bytes]) -> list[Any]:
+        if sql not in self._prepared:
+            self._prepared[sql] = b"queuety_%d" % len(self._prepared)
+            self._wire.send_prepare(self._prepared[sql], sql)
+            self._reply()
+        self._wire.send_query_prepared(self._prepared[sql], parameters, result_format=pq.Format.BINARY)
+        return self._reply()
+
+    def _reply(self) -> list[Any]:
         wire = self._wire
-        wire.send_query_params(sql, parameters, result_format=pq.Format.BINARY)
         while wire.flush():
             self._wait(select.POLLIN | select.POLLOUT)
         results = []

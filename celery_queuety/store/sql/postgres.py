@@ -16,22 +16,25 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from celery_queuety.engine.storage import Change
 from celery_queuety.errors import ConfigurationError, QueuetyError, StoreUnavailable
 from celery_queuety.store.sql import payloads, routines
-from celery_queuety.store.sql.connections import Connection, Pool
+from celery_queuety.store.sql.connections import BEGIN, Connection, Pool
 from celery_queuety.store.sql.routines import DIALECT
-from celery_queuety.store.sql.store import Call, Row, SqlStore
+from celery_queuety.store.sql.store import Call, Database, Execute, JoinedStore, Row, SqlStore
 from celery_queuety.store.sql.tables import Tables, as_sql, check_version
 
 _DEFAULTS = {"connect_timeout": 5, "fallback_application_name": "celery-queuety"}
 _CLOCK_TRUSTED_FOR = 60
 _WITH_CLOCK = "SELECT * FROM {} UNION ALL SELECT NULL, NULL, date_part('epoch', clock_timestamp())"
-_BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"
 # Not to_regclass(), whose cache may not yet know of a table that was created while we waited for a lock.
 _FIND_TABLE = b"SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = ANY (current_schemas(false))"
 _NOTIFY = b"SELECT count(pg_notify($1, topic)) FROM jsonb_array_elements_text($2) AS topic"
+_IDENTITY = (
+    "SELECT concat_ws(' ', current_database(), date_part('epoch', pg_postmaster_start_time()), "
+    "CAST(to_regclass('{0}') AS oid), has_table_privilege(to_regclass('{0}'), 'INSERT'))"
+)
 _DURABILITY_SETTINGS = ("fsync", "synchronous_commit", "full_page_writes")
 
 
-class PostgresStore(SqlStore):
+class PostgresStore(Database):
     def __init__(self, url: str, options: dict[str, Any], prefix: str, location: str) -> None:
         self.location = location
         self.tables = Tables(prefix)
@@ -40,6 +43,7 @@ class PostgresStore(SqlStore):
         self._read = _WITH_CLOCK.format(f"{routines.read_function(self.tables)}($1)").encode()
         self._channel = f"{prefix}_notices"
         self._pool = Pool(self._connect)
+        self._identity: list[Any] = []
         self._clock = (0.0, -float("inf"))
 
     def now(self) -> float:
@@ -85,6 +89,17 @@ class PostgresStore(SqlStore):
     def schema(self) -> list[str]:
         return routines.schema(self.tables)
 
+    def join(self, vendor: str, execute: Execute) -> SqlStore | None:
+        """URLs can't tell whether two connections reach the same tables, so the server is asked."""
+        if vendor != "postgresql":
+            return None
+        sql = _IDENTITY.format(routines.quote(self.tables.records.name))
+        self._identity = self._identity or self.execute(sql.encode())
+        seen = [tuple(row) for row in execute(sql, {})]
+        if seen != self._identity:
+            self._identity = self.execute(sql.encode())  # the server may have restarted
+        return _Joined(self, execute) if seen == self._identity else None
+
     def execute(self, sql: bytes, *parameters: bytes) -> list[Any]:
         """One statement, as a transaction of its own."""
         if self._pool.pid != os.getpid():
@@ -93,12 +108,7 @@ class PostgresStore(SqlStore):
         try:
             connection = pool.take()
             try:
-                if connection.reads_committed:
-                    rows = connection.execute(sql, parameters)
-                else:
-                    connection.execute(_BEGIN)
-                    rows = connection.execute(sql, parameters)
-                    connection.execute(b"COMMIT")
+                rows = connection.transact(sql, parameters)
             except BaseException:
                 pool.discard(connection)  # its reply may still be on the way
                 raise
@@ -134,7 +144,7 @@ class PostgresStore(SqlStore):
         return bool(connection.execute(_FIND_TABLE, [self.tables.schema.name.encode()]))
 
     def _create_tables(self, connection: Connection) -> None:
-        connection.execute(_BEGIN)
+        connection.execute(BEGIN)
         connection.execute(b"SELECT pg_advisory_xact_lock(hashtext($1))::text", [self.tables.prefix.encode()])
         if not self._has_tables(connection):
             for statement in self.schema():
@@ -164,3 +174,21 @@ class PostgresStore(SqlStore):
             "/ ? # @ % in its password, and give only libpq's parameters in its query and in "
             "queuety_store_options."
         )
+
+
+class _Joined(JoinedStore):
+    _store: PostgresStore
+
+    def transact(self, change: Change, calls: list[Call], queries: list[Call]) -> list[Row] | None:
+        # These locks last as long as the user's transaction, and the server has room for only so many.
+        locks = payloads.locks(change, guarded_only=True)
+        function = routines.apply_function(self._store.tables)
+        return payloads.unless_broken(self._call(function, calls=locks + calls, queries=queries))
+
+    def query(self, queries: list[Call]) -> list[Row]:
+        return self._call(routines.read_function(self._store.tables), calls=queries)
+
+    def _call(self, function: str, **lists: list[Call]) -> list[Row]:
+        arguments = ", ".join(f"CAST(CAST(:{name} AS text) AS jsonb)" for name in lists)
+        texts = {name: payloads.pack(calls).decode() for name, calls in lists.items()}
+        return payloads.unpack(self._execute(f"SELECT * FROM {function}({arguments})", texts))

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,11 +16,17 @@ from sqlalchemy.dialects import sqlite
 from celery_queuety.engine.storage import Change
 from celery_queuety.errors import ConfigurationError
 from celery_queuety.store.sql.statements import Statements, compile_statements
-from celery_queuety.store.sql.store import POLL_INTERVAL, TAKEN, Call, Row, SqlStore
+from celery_queuety.store.sql.store import (
+    POLL_INTERVAL,
+    TAKEN,
+    Call,
+    Database,
+    Execute,
+    JoinedStore,
+    Row,
+    SqlStore,
+)
 from celery_queuety.store.sql.tables import Tables, as_sql, check_version
-
-Execute = Callable[[str, dict[str, Any]], list[Any]]
-"""Runs SQL with named parameters, and returns its rows."""
 
 BUSY_TIMEOUT = 10
 _DIALECT = sqlite.dialect(paramstyle="named")
@@ -48,7 +54,7 @@ os.register_at_fork(
 )
 
 
-class SqliteStore(SqlStore):
+class SqliteStore(Database):
     def __init__(self, path: str, prefix: str) -> None:
         self.path = os.path.abspath(path)
         self.location = f"sqlite:///{self.path}"
@@ -61,11 +67,11 @@ class SqliteStore(SqlStore):
 
     def transact(self, change: Change, calls: list[Call], queries: list[Call]) -> list[Row] | None:
         with self._transaction("BEGIN IMMEDIATE"):
-            return run_calls(self._execute, self.statements, calls, queries)
+            return _run_calls(self._execute, self.statements, calls, queries)
 
     def query(self, queries: list[Call]) -> list[Row]:
         with self._transaction("BEGIN"):
-            return run_queries(self._execute, self.statements, queries)
+            return _run_queries(self._execute, self.statements, queries)
 
     def risks(self) -> list[str]:
         self.query([])
@@ -74,7 +80,16 @@ class SqliteStore(SqlStore):
     def schema(self) -> list[str]:
         return self.tables.creation(_DIALECT)
 
-    def prepare(self, execute: Execute) -> None:
+    def join(self, vendor: str, execute: Execute) -> SqlStore | None:
+        if vendor != "sqlite":
+            return None
+        ((path,),) = execute("SELECT file FROM pragma_database_list WHERE name = 'main'", {})
+        if os.path.realpath(path) != os.path.realpath(self.path):
+            return None
+        self._prepare(execute)  # a connection of ours would wait for the user's
+        return _Joined(self, execute)
+
+    def _prepare(self, execute: Execute) -> None:
         """Create the tables if there are none, and check their version."""
         schema = self.tables.schema
         read_version = as_sql(schema.select(), _DIALECT)
@@ -118,7 +133,7 @@ class SqliteStore(SqlStore):
         _open.add(self)
         self._use_write_ahead_log()
         self._execute("PRAGMA synchronous = FULL", {})
-        self.prepare(self._execute)
+        self._prepare(self._execute)
 
     def _use_write_ahead_log(self) -> None:
         """SQLite does not wait for its turn to make this switch, as it does for other statements."""
@@ -137,7 +152,27 @@ class SqliteStore(SqlStore):
         return self._connection.execute(sql, parameters).fetchall()
 
 
-def run_calls(
+class _Joined(JoinedStore):
+    _store: SqliteStore
+
+    def transact(self, change: Change, calls: list[Call], queries: list[Call]) -> list[Row] | None:
+        execute, schema = self._execute, self._store.tables.schema
+        # A write makes the driver begin its transaction, and takes the lock that the guards need.
+        execute(as_sql(schema.update().values(version=schema.c.version), _DIALECT), {})
+        execute("SAVEPOINT queuety", {})
+        try:
+            return _run_calls(execute, self._store.statements, calls, queries)
+        except BaseException:
+            execute("ROLLBACK TO queuety", {})
+            raise
+        finally:
+            execute("RELEASE queuety", {})
+
+    def query(self, queries: list[Call]) -> list[Row]:
+        return _run_queries(self._execute, self._store.statements, queries)
+
+
+def _run_calls(
     execute: Execute, statements: Statements, calls: list[Call], queries: list[Call]
 ) -> list[Row] | None:
     rows: list[Row] = []
@@ -152,10 +187,10 @@ def run_calls(
             for member, score in execute(statements.due, arguments):
                 execute(statements.hold, arguments | {"v_found_text": member})
                 rows.append((TAKEN, member, score))
-    return rows + run_queries(execute, statements, queries)
+    return rows + _run_queries(execute, statements, queries)
 
 
-def run_queries(execute: Execute, statements: Statements, queries: list[Call]) -> list[Row]:
+def _run_queries(execute: Execute, statements: Statements, queries: list[Call]) -> list[Row]:
     return [
         (position, text, number)
         for position, call in enumerate(queries)

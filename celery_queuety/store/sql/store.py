@@ -16,6 +16,9 @@ Call = tuple[Any, ...]
 Row = tuple[int, str, float]
 """The position of the call that found it, a text and a number."""
 
+Execute = Callable[[str, dict[str, Any]], list[Any]]
+"""Runs SQL with `:named` parameters, and returns its rows."""
+
 TAKEN = -1
 """The position of the rows that `due` finds."""
 
@@ -41,10 +44,6 @@ class SqlStore(ABC):
 
     @abstractmethod
     def risks(self) -> list[str]: ...
-
-    @abstractmethod
-    def schema(self) -> list[str]:
-        """The statements that create what the store needs."""
 
     def apply(self, change: Change) -> Outcome:
         calls, queries = self._calls(change), _gets(change.reads)
@@ -76,11 +75,10 @@ class SqlStore(ABC):
     def listen(self, wake: Callable[[str | None], None], wanted: Callable[[], bool]) -> None:
         """Where the database can't call a listener, any notice may have been missed at any time."""
         while wanted():
+            began = time.monotonic()
             wake(None)
-            time.sleep(POLL_INTERVAL)
-
-    def unavailable(self, cause: object) -> StoreUnavailable:
-        return StoreUnavailable(f"The store at {self.location} is unavailable: {cause}")
+            # Looking takes longer with more waiters, and must not keep the database busy.
+            time.sleep(min(1, max(POLL_INTERVAL, 5 * (time.monotonic() - began))))
 
     def _each(self, queries: list[Call]) -> list[list[tuple[str, float]]]:
         found: list[list[tuple[str, float]]] = [[] for _ in queries]
@@ -114,6 +112,39 @@ class SqlStore(ABC):
             now = self.now()
             calls.append((*_over("due", Span(take.index, high=now, limit=take.limit)), now + take.hold))
         return calls
+
+
+class Database(SqlStore):
+    """A store with connections of its own."""
+
+    @abstractmethod
+    def schema(self) -> list[str]:
+        """The statements that create what the store needs."""
+
+    @abstractmethod
+    def join(self, vendor: str, execute: Execute) -> SqlStore | None:
+        """This store inside a transaction of the user's, or None if that is on some other database.
+
+        It is for creating records: one that a change writes without a guard is taken to be nobody else's.
+        """
+
+    def unavailable(self, cause: object) -> StoreUnavailable:
+        return StoreUnavailable(f"The store at {self.location} is unavailable: {cause}")
+
+
+class JoinedStore(SqlStore):
+    """A store on a connection of the user's. It lets that driver's errors through, as the user expects."""
+
+    def __init__(self, store: SqlStore, execute: Execute) -> None:
+        self.location = store.location
+        self._store = store
+        self._execute = execute
+
+    def now(self) -> float:
+        return self._store.now()
+
+    def risks(self) -> list[str]:
+        return self._store.risks()
 
 
 def _gets(wanted: Wanted) -> list[Call]:

@@ -18,10 +18,10 @@ _NAME = Text().with_variant(Text(collation="C"), "postgresql")  # ordered bytewi
 
 class Tables:
     def __init__(self, prefix: str) -> None:
-        if not re.fullmatch(r"[\w.:-]{1,40}", prefix, re.ASCII):
+        if not re.fullmatch(r"[\w.-]{1,40}", prefix, re.ASCII):
             raise ConfigurationError(
                 f"queuety_key_prefix is {prefix!r}, but in a SQL store it begins the names of tables. Use at "
-                "most 40 ASCII letters, digits and any of _ . : -"
+                "most 40 ASCII letters, digits and any of _ . -"
             )
         self.prefix = prefix
         metadata = MetaData()
