@@ -1,0 +1,1 @@
+"""The chaos harness: `python -m tests.chaos --help`."""

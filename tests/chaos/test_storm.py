@@ -1,0 +1,38 @@
+import pytest
+
+from tests.chaos import journal
+from tests.chaos.sides import LATE_ACKS
+from tests.chaos.storm import WEIGHTS, plan_faults, storm
+
+RUNS, FAULTS, SEED = 110, 20, 1
+
+
+@pytest.mark.parametrize(
+    ("broker", "store", "settings"),
+    [("redis", "redis", {}), ("rabbitmq", "postgresql", LATE_ACKS), ("redis", "sqlite", {})],
+    ids=["redis", "rabbitmq-postgresql", "sqlite"],
+)
+def test_every_run_ends_right(broker, store, settings):
+    tally = storm("celery-queuety", RUNS, FAULTS, SEED, patience=60, broker=broker, store=store, **settings)
+    assert tally.clean, tally
+
+
+def test_the_seed_fixes_the_faults_and_every_kind_comes_up():
+    faults = plan_faults(FAULTS, SEED)
+    assert faults == plan_faults(FAULTS, SEED) != plan_faults(FAULTS, SEED + 1)
+    assert {fault.kind for fault in faults} == set(WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("events", "caught"),
+    [
+        ([("started", 1), ("started", 2), ("recorded", 2)], False),
+        ([("started", 2), ("recorded", 2), ("started", 1)], False),
+        ([("started", 1), ("recorded", 1), ("started", 1)], True),
+        ([("started", 1), ("recorded", 1), ("started", 2)], True),
+        ([("started", 1), ("started", 2), ("recorded", 2), ("recorded", 1)], True),
+    ],
+)
+def test_the_journal_shows_a_start_after_completion(events, caught):
+    entries = [{"job": "a", "event": event, "attempt": attempt} for event, attempt in events]
+    assert journal.started_after_completion(entries) == ({"a"} if caught else set())
