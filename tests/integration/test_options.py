@@ -28,6 +28,17 @@ def test_own_queue_then_routes_then_dispatch_then_default(queuety, name, default
     assert queues(play) == {"a": "own", "b": "routed", "c": unrouted, "d": unrouted}
 
 
+def test_a_router_function_is_asked_on_every_dispatch(own_cluster):
+    cluster = own_cluster()
+    chosen = []
+    cluster.app.conf.task_routes = [lambda name, *args, **kwargs: {"queue": f"{name}.{chosen[-1]}"}]
+
+    for queue in ("first", "second"):
+        chosen.append(queue)
+        cluster.queuety.workflow("routed").then(a).dispatch()
+        assert len(take_messages(cluster, f"scripted.a.{queue}")) == 1
+
+
 def test_retries_stay_on_the_steps_queue(queuety, workflow):
     play = Play(workflow.then(a), dispatch_options={"queue": "dispatched"}, a=role(fails=3))
     play.failure()

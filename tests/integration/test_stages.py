@@ -25,7 +25,7 @@ def test_branches_run_at_once_between_sequential_steps(workflow):
 
 
 def test_branches_spread_over_workers(own_cluster):
-    cluster = own_cluster()
+    cluster = own_cluster(task_acks_late=True)  # so that neither worker prefetches the other's branch
     workers = [cluster.launch_worker("--prefetch-multiplier=1", pool="solo") for _ in range(2)]
     for worker in workers:
         worker.wait_ready()

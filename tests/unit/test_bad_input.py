@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from celery_queuety import DefinitionError, InvalidState, RetryAfter, WorkflowFailed, WorkflowNotFound, step
-from tests.unit.letters import a
+from tests.unit.letters import a, b
 
 
 class Colour(enum.Enum):
@@ -71,6 +71,13 @@ def test_a_state_past_the_size_limit(eager):
 def test_an_unknown_dispatch_option(workflow):
     with pytest.raises(DefinitionError, match="Did you mean 'queue'"):
         workflow.then(a).dispatch({}, qeue="io")
+
+
+def test_a_queue_that_the_app_does_not_have(eager):
+    workflow = eager(task_create_missing_queues=False).workflow("misrouted").then(a)
+
+    with pytest.raises(DefinitionError, match=r"letters\.b.*nowhere"):
+        workflow.then(step(b, queue="nowhere")).dispatch()
 
 
 @pytest.mark.parametrize("call", ["get_run", "retry_workflow"])

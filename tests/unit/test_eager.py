@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import celery.exceptions
 import pytest
+from celery import shared_task
 
 from celery_queuety import (
     RetryAfter,
@@ -54,6 +55,23 @@ def test_waits_are_skipped_and_results_encoded(workflow):
 
     assert run.get() == {"failures": 2, "pair": [1, 2]}
     assert starts == [1, 2, 3]
+
+
+@shared_task(bind=True, max_retries=2)
+def insistent(self):
+    starts.append(self.request.retries)
+    raise self.retry(countdown=3600)
+
+
+def test_an_existing_task_retries_by_its_own_rules(workflow):
+    with pytest.raises(WorkflowFailed, match="MaxRetriesExceededError"):
+        workflow.then(step(insistent)).dispatch().get()
+    assert starts == [0, 1, 2]
+
+
+def test_a_name_that_this_process_lacks(workflow):
+    with pytest.raises(WorkflowFailed, match=r"not imported 'crm\.remote'"):
+        workflow.then(a).then("crm.remote").dispatch().get()
 
 
 def test_a_step_cannot_change_the_callers_or_the_runs_state(workflow):

@@ -1,0 +1,64 @@
+"""The store over TLS, with the broker's or the result backend's options, or with a URL of its own."""
+
+import contextlib
+import ssl
+import subprocess
+
+import pytest
+
+from celery_queuety import StoreUnavailable
+from tests.integration.scripted import a
+from tests.support.app import create_app
+from tests.support.ports import HOST, free_port
+from tests.support.process import MissingProgram, find_program
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tls") / "server.pem"
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:{HOST}".split()
+    command = [find_program("openssl"), *request, "-keyout", path.with_suffix(".key"), "-out", path]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tls_url(certificate):
+    port = free_port()
+    files = ["--tls-cert-file", certificate, "--tls-key-file", certificate.with_suffix(".key")]
+    server = RedisServer("--tls-port", port, "--tls-auth-clients", "no", *files)
+    with contextlib.closing(server):
+        try:
+            server.start()
+        except RuntimeError:
+            if "Bad directive" in server.logs():
+                raise MissingProgram("this Redis was built without TLS") from None
+            raise
+        yield f"rediss://{HOST}:{port}"
+
+
+@pytest.mark.parametrize("source", ["broker", "backend", "url"])
+def test_a_run_is_stored_over_tls(tls_url, certificate, source):
+    options = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": str(certificate)}
+    settings = {
+        "broker": {"broker_url": f"{tls_url}/0", "broker_use_ssl": options},
+        "backend": {
+            "broker_url": "memory://",
+            "result_backend": f"{tls_url}/1",
+            "redis_backend_use_ssl": options,
+        },
+        "url": {"broker_url": "memory://", "queuety_store_url": f"{tls_url}/2?ssl_ca_certs={certificate}"},
+    }
+    queuety = create_app(**settings[source]).queuety
+
+    run = queuety.workflow("tls").then(a).dispatch({"n": 1})
+
+    assert queuety.get_run(run.id).describe().state == {"n": 1}
+
+
+def test_an_unknown_certificate_is_refused_by_default(tls_url):
+    queuety = create_app(broker_url="memory://", queuety_store_url=tls_url).queuety
+
+    with pytest.raises(StoreUnavailable, match="certificate"):
+        queuety.workflow("tls").then(a).dispatch()
