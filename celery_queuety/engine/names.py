@@ -10,7 +10,7 @@ from urllib.parse import quote
 @lru_cache(maxsize=1024)
 def escaped(text: str) -> str:
     """Users' text as part of a name: no separator, space or NUL."""
-    return quote(text, safe="")
+    return quote(text, safe="", errors="backslashreplace")
 
 
 # Records
