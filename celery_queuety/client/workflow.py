@@ -67,6 +67,8 @@ class Workflow(Builder):
         """Start a run for each state. If any state is refused, none is started."""
         if isinstance(states, Mapping | str) or not isinstance(states, Iterable):
             raise DefinitionError("dispatch_many takes a list of states. For one, use dispatch.")
+        if isinstance(idempotency_keys, str) or not isinstance(idempotency_keys, Iterable | None):
+            raise DefinitionError("idempotency_keys is a list of keys, one for each state.")
         states = list(states)
         keys = [None] * len(states) if idempotency_keys is None else list(idempotency_keys)
         if len(keys) != len(states):
