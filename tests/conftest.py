@@ -5,6 +5,7 @@ import pytest
 from celery import Celery
 
 from tests.support import probe
+from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import PostgresServer
 from tests.support.process import MissingProgram
 from tests.support.rabbitmq import RabbitMQServer
@@ -63,6 +64,18 @@ def redis_server():
 def postgres_server():
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_server):
+    with PgBouncer(postgres_server) as pooler:
+        yield pooler
+
+
+@pytest.fixture(scope="session")
+def sqlite_directory():
+    with SqliteDirectory() as directory:
+        yield directory
 
 
 @pytest.fixture(scope="session")
