@@ -42,7 +42,8 @@ def job_row(jobs: Sequence[JobInfo]) -> Row:
 
 
 def by_urgency(jobs: Sequence[JobInfo]) -> list[JobInfo]:
-    return sorted(jobs, key=lambda job: URGENCY.index(job.status))
+    """Those with an error of their own come before the siblings that were buried with them."""
+    return sorted(jobs, key=lambda job: (not job.error, URGENCY.index(job.status)))
 
 
 def present_stage(stages: Sequence[StageInfo]) -> int:

@@ -6,7 +6,7 @@ import ipaddress
 import socket
 from collections.abc import Iterable
 
-import waitress
+from waitress.server import create_server
 
 from celery_queuety import ConfigurationError, Queuety
 from celery_queuety.dashboard.app import create_app
@@ -40,7 +40,7 @@ class Server:
         self.link = f"http://{'localhost' if bound.is_unspecified else name}:{port}/"
         if isinstance(login, TokenLogin):
             self.link += f"?token={login.token}"
-        self._server = waitress.create_server(
+        self._server = create_server(
             app, sockets=[listener], threads=8, max_request_body_size=MAX_BODY, ident="Queuety"
         )
 

@@ -12,10 +12,10 @@ from celery_queuety.dashboard.formats import now
 
 MOST_ATTEMPTS = 50
 """Drawn for one job, the latest."""
-LONG_PAUSE = 20
-"""A pause is folded if it is this many times as long as all the work."""
+LONG_PAUSE = 5
+"""A pause is folded if it is this many times as long as the work and all shorter pauses together."""
 FOLDED_WIDTH = 0.2
-"""What a folded pause takes up, as a share of the work."""
+"""What a folded pause takes up, as a share of all that is drawn to scale."""
 
 
 class Bar(NamedTuple):
@@ -49,15 +49,17 @@ class Timeline:
         self.start = min((bar.start for bar in bars), default=0)
         self.end = max((bar.end for bar in bars), default=0)
         work = sorted((bar.start, bar.end) for bar in bars if bar.is_work)
-        pauses = list(_pauses(work, self.start, self.end))
-        busy = max(self.end - self.start - sum(end - start for start, end in pauses), 0.001)
-        self.folds = [(start, end) for start, end in pauses if end - start > max(LONG_PAUSE * busy, 1)]
-        self._folded_width = FOLDED_WIDTH * busy
-        self._length = max(self._drawn(self.end), 0.001)
+        pauses = sorted(_pauses(work, self.start, self.end), key=_length)
+        to_scale = self.end - self.start - sum(map(_length, pauses))
+        while pauses and _length(pauses[0]) <= LONG_PAUSE * max(to_scale, 1):
+            to_scale += _length(pauses.pop(0))
+        self.folds = sorted(pauses)
+        self._folded_width = FOLDED_WIDTH * max(to_scale, 0.001)
+        self._width = max(self._drawn(self.end), 0.001)
 
     def place(self, moment: float) -> float:
         """From 0 to 1."""
-        return self._drawn(moment) / self._length
+        return self._drawn(moment) / self._width
 
     def _drawn(self, moment: float) -> float:
         saved = sum(
@@ -85,6 +87,10 @@ def _lane(job: JobInfo, attempts: list[AttemptInfo], moment: datetime) -> Lane:
     if job.retry_at:
         add("backoff", previous_end, moment, job.attempts + 1)
     return Lane(job, bars, max(0, len(attempts) - MOST_ATTEMPTS))
+
+
+def _length(span: tuple[float, float]) -> float:
+    return span[1] - span[0]
 
 
 def _pauses(work: list[tuple[float, float]], start: float, end: float) -> Iterator[tuple[float, float]]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from celery.app.utils import HIDDEN_SETTINGS
 
 MASK = "********"
-PREVIEW = 1200
+PREVIEW = 600
 ONE_LINE = 80
 URL_PASSWORD = re.compile(r"(://[^/\s:]*:)[^/\s]*@")
 
@@ -35,9 +35,9 @@ def whole(key: Any, value: Any) -> bytes:
 
 
 def preview(key: Any, value: Any) -> Preview:
-    """The start of `whole`, at a cost that does not grow with the value. A short value is one line."""
-    line = _start(key, value, ONE_LINE, indent=None)
-    return _start(key, value, PREVIEW, indent=2) if line.is_cut else line
+    """The start of a value, at a cost that does not grow with it. Only a long dict is indented."""
+    indented = isinstance(value, dict) and _start(key, value, ONE_LINE, indent=None).is_cut
+    return _start(key, value, PREVIEW, indent=2 if indented else None)
 
 
 def label(key: Any) -> str:

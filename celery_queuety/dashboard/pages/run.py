@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from flask import Blueprint, abort, render_template, request
 from werkzeug import Response
 
-from celery_queuety import History, InvalidState, RunInfo, WriteInfo
+from celery_queuety import History, InvalidState, WriteInfo
 from celery_queuety.dashboard import graph, values
 from celery_queuety.dashboard.pages.actions import actions_for
 from celery_queuety.dashboard.paging import Paged
 from celery_queuety.dashboard.site import queuety
 from celery_queuety.dashboard.timeline import Timeline
+
+LANES = 20
 
 pages = Blueprint("run", __name__, url_prefix="/runs/<run_id>")
 
@@ -35,7 +37,11 @@ def show(run_id: str) -> str:
     # A run that has lost its data is described without stages, and has no history to read.
     history = handle.history() if run.stages else History((), ())
     stages = Paged(run.stages, "stages", 25, focus=graph.present_stage(run.stages))
-    lanes = Paged(run.jobs, "lanes", 25, focus=_first_unfinished(run))
+    timed = run.jobs
+    if len(timed) > LANES:
+        timed = tuple(job for job in timed if job.kind != "item" or job.status != "completed")
+    most_urgent = timed.index(graph.by_urgency(timed)[0]) if timed else 0
+    lanes = Paged(timed, "lanes", LANES, focus=most_urgent)
     keys = Paged(list(run.state or ()), "keys", 50)
     writes = {write.key: write for write in history.writes}
     state = run.state or {}
@@ -84,7 +90,3 @@ def download(run_id: str) -> Response:
 
 def _state_row(key: Any, value: Any, write: WriteInfo | None) -> StateRow:
     return StateRow(values.label(key), json.dumps(key), values.preview(key, value), write)
-
-
-def _first_unfinished(run: RunInfo) -> int:
-    return next((position for position, job in enumerate(run.jobs) if job.status != "completed"), 0)

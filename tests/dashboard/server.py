@@ -1,0 +1,28 @@
+import re
+
+from tests.support.cluster import APP
+from tests.support.process import Process
+from tests.support.worker import ROOT, celery_command
+
+
+class DashboardCommand(Process):
+    """`celery -A app queuety dashboard`, on a cluster's store."""
+
+    def __init__(self, cluster, *options, env=None):
+        super().__init__({**cluster.env(), **(env or {})}, cwd=ROOT)
+        self._options = options
+
+    def command(self):
+        return celery_command(APP, "queuety", "dashboard", "--port=0", *self._options)
+
+    def ready(self):
+        return self.link
+
+    @property
+    def link(self):
+        printed = re.search(r"is at (\S+)\n", self.logs())
+        return printed and printed[1]
+
+    @property
+    def url(self):
+        return self.link.rpartition("/")[0]

@@ -1,0 +1,51 @@
+from celery_queuety import PermanentError, step
+from tests.support.probe import Probe
+
+
+@step
+def fetch_order(state):
+    return {"total": 40, "currency": "EUR"}
+
+
+@step
+def reserve_stock(state):
+    Probe.here().record("reserved")
+    return {"warehouse": "Oslo"}
+
+
+@step(max_attempts=2, backoff=0.1)
+def charge_card(state):
+    if not Probe.here().is_open("bank") and state.get("card") != "valid":
+        raise ConnectionError("the bank is down")
+    return {"charged": True}
+
+
+@step
+def convert_currency(state):
+    return {"total": 44}
+
+
+@step
+def send_receipt(state):
+    return {"sent": True}
+
+
+@step
+def wait_at_gate(state):
+    Probe.here().record("arrived")
+    Probe.here().pass_gate("go on")
+
+
+@step
+def refuse(state):
+    raise PermanentError(state.get("reason", "no"))
+
+
+@step
+def import_row(state, row):
+    if row in state["bad_rows"]:
+        raise PermanentError(f"row {row} is malformed")
+
+
+def order_flow(queuety, name="order"):
+    return queuety.workflow(name).then(fetch_order).parallel([reserve_stock, charge_card]).then(send_receipt)

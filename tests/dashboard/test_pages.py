@@ -1,0 +1,156 @@
+import html
+import re
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+
+from celery_queuety import AttemptInfo, step
+from celery_queuety.dashboard.timeline import Timeline
+from tests.dashboard import steps
+
+
+def text_of(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+def listed(response):
+    return re.findall(r'class="mono" href="/runs/([0-9a-f-]{36})"', response.text)
+
+
+def test_the_overview_counts_by_workflow_status_and_cause(client, queuety):
+    steps.order_flow(queuety).dispatch_many([{}, {}, {"card": "valid"}])
+    queuety.workflow("other").then(steps.refuse).dispatch({"reason": "out of stock"})
+    for period in ("hour", "day", "week"):
+        assert "Runs ended 1 completed 0 compensated 3 failed" in text_of(client.get(f"/?period={period}"))
+    page = text_of(client.get("/"))
+    assert re.search(
+        "2 ConnectionError in charge_card order .* 1 PermanentError in refuse .* out of stock", page
+    )
+    assert "order 1 completed 2 failed other 1 failed" in page
+
+
+def test_runs_are_paged_with_their_filters(client, queuety):
+    wanted = queuety.workflow("a & b").then(steps.refuse).dispatch_many([{}] * 60)
+    queuety.workflow("a & b").then(steps.send_receipt).dispatch()
+    queuety.workflow("other").then(steps.refuse).dispatch()
+    first = client.get("/runs?name=a+%26+b&status=failed")
+    second = client.get("/runs" + html.unescape(re.search(r'href="([^"]*)">Older', first.text)[1]))
+    assert len(listed(first)) == 50
+    assert sorted(listed(first) + listed(second)) == sorted(run.id for run in wanted)
+    assert "Older" not in second.text
+
+
+def test_runs_are_found_by_time_key_and_the_start_of_an_id(client, queuety):
+    run = steps.order_flow(queuety).dispatch(idempotency_key="order-42")
+    tomorrow = f"{datetime.now(timezone.utc) + timedelta(days=1):%Y-%m-%dT%H:%M}"
+    assert listed(client.get(f"/runs?until={tomorrow}")) == [run.id]
+    assert "No runs match" in client.get(f"/runs?since={tomorrow}").text
+    assert listed(client.get("/runs?q=+order-42+")) == [run.id]
+    assert client.get(f"/runs?q={run.id[:8]}").location == f"/runs/{run.id}"
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "message"),
+    [
+        ("/?period=year", 400, "hour, day, week"),
+        ("/runs?status=faild", 400, "Did you mean 'failed'"),
+        ("/runs?since=yesterday", 400, "since must be a date"),
+        ("/runs?since=0001-01-01&until=9999-12-31", 200, "1 run"),
+        ("/runs?before=x", 400, "earlier page"),
+        ("/runs?error=ValueError", 400, "goes with name"),
+        ("/runs?q=%00%ff", 200, "No runs match"),
+        ("/runs/nonsense", 404, "not a run's id"),
+        ("/runs/00000000-0000-4000-a000-000000000000", 404, "queuety_retention"),
+        ("/runs/ID?lanes=-1&stages=999&keys=x", 200, "charge_card"),
+        ("/runs/ID/jobs/9.9", 404, "no such job"),
+        ("/runs/ID/value?key=1", 404, "no such key"),
+        ("/failures/retry?name=order&error=KeyError", 404, "any more"),
+    ],
+)
+def test_a_wrong_address_gets_an_explanation(client, queuety, path, status, message):
+    response = client.get(path.replace("ID", steps.order_flow(queuety).dispatch().id))
+    assert response.status_code == status
+    assert message in text_of(response)
+
+
+@pytest.mark.parametrize(
+    ("action", "form", "status", "message"),
+    [
+        ("retry", {"state": "[1]"}, 400, "must be a dict"),
+        ("retry", {"state": "[" * 100_000}, 400, "not valid JSON"),
+        ("retry", {"from_label": "nowhere"}, 400, "has no label"),
+        ("signal", {"name": "unknown"}, 400, "waits for no signal"),
+        ("pause", {}, 409, "can't be paused"),
+    ],
+)
+def test_a_refused_change_says_why(client, queuety, action, form, status, message):
+    run = steps.order_flow(queuety).dispatch()
+    before = run.describe()
+    response = client.post(f"/runs/{run.id}/{action}", data=form)
+    assert response.status_code == status
+    assert message in text_of(response)
+    assert run.describe() == before
+
+
+def test_the_state_says_who_overwrote_whom(client, queuety):
+    run = queuety.workflow("clash").parallel([steps.fetch_order, steps.convert_currency]).dispatch()
+    page = text_of(client.get(f"/runs/{run.id}"))
+    assert "total 44 convert_currency overwrote fetch_order , in the same group" in page
+
+
+def test_every_kind_of_value_is_shown(client, queuety):
+    state = {7: "seven", "7": Decimal("1.50"), "a\udcff": "b\udcff", "big": 16**5000, "nan": float("nan")}
+    run = queuety.workflow("values").then(steps.send_receipt).dispatch(state)
+    page = text_of(client.get(f"/runs/{run.id}"))
+    assert '7 "seven" 7 "1.50" a\\udcff "b\\udcff" big "0x1000' in page
+    assert client.get(f"/runs/{run.id}/value?key=7").json == "seven"
+
+
+def test_a_child_is_linked_both_ways_and_retried_only_with_its_root(client, queuety):
+    run = queuety.workflow("outer").then(queuety.workflow("inner").then(steps.refuse)).dispatch()
+    child = run.describe().jobs[0].child_id
+    assert f'href="/runs/{child}"' in client.get(f"/runs/{run.id}").text
+    page = client.get(f"/runs/{child}")
+    assert run.id in listed(page)
+    assert "/retry" not in page.text
+
+
+def test_a_long_for_each_is_a_progress_bar_and_its_failures(client, queuety):
+    flow = queuety.workflow("import").for_each("rows", step(steps.import_row, optional=True))
+    run = flow.dispatch({"rows": list(range(1500)), "bad_rows": [3, 1400]})
+    response = client.get(f"/runs/{run.id}")
+    assert 'value="1500" max="1500"' in response.text
+    assert set(re.findall(r"import_row \[(\d+)\]", text_of(response))) == {"3", "1400"}
+    assert "Not all 1,500 items" in text_of(client.get(f"/runs/{run.id}/jobs?stage=0"))
+
+
+def test_a_wide_group_leads_with_the_branch_that_failed_and_counts_the_rest(client, queuety):
+    branches = [*[steps.send_receipt] * 100, steps.refuse, *[steps.send_receipt] * 199]
+    run = queuety.workflow("wide").parallel(branches).dispatch()
+    page = text_of(client.get(f"/runs/{run.id}"))
+    assert "Stages refuse buried" in page
+    assert "300 branches: 100 completed, 200 buried" in page
+    assert page.count("send_receipt") < 40
+
+
+def test_a_long_workflow_opens_at_the_stage_that_it_has_reached(client, queuety):
+    flow = queuety.workflow("long")
+    for position in range(200):
+        flow = flow.then(steps.refuse if position == 110 else steps.send_receipt)
+    page = text_of(client.get(f"/runs/{flow.dispatch().id}"))
+    assert "refuse buried" in page
+    assert re.search(r"101.125 of 200 stages", page)
+
+
+def test_a_night_between_attempts_leaves_them_visible():
+    def attempt(number, second):
+        start = datetime(2030, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=second)
+        return AttemptInfo("1.0", "step", number, None, None, start, start + timedelta(seconds=1), None)
+
+    job = SimpleNamespace(key="1.0", retry_at=None)
+    timeline = Timeline([job], [attempt(1, 0), attempt(2, 3), attempt(3, 40_000)])
+    widths = [timeline.place(bar.end) - timeline.place(bar.start) for bar in timeline.lanes[0].bars]
+    assert widths == pytest.approx([1 / 6, 2 / 6, 1 / 6, 1 / 6, 1 / 6], abs=1e-3)
+    assert [end - start for start, end in timeline.folds] == [39_996]
