@@ -1,0 +1,69 @@
+"""The real `celery` command, through pipes and on a terminal."""
+
+import json
+import signal
+import subprocess
+import sys
+
+from tests.cli.running import Cli, reaching
+from tests.cli.terminal import Terminal
+from tests.support.cluster import APP
+from tests.support.redis_server import RedisServer
+from tests.support.worker import celery_command
+
+
+def on_terminal(cluster, *arguments):
+    return Terminal(celery_command(APP, "queuety", *arguments), {**cluster.env(), "NO_COLOR": "1"})
+
+
+def test_other_celery_commands_do_not_import_the_package():
+    script = "import sys, celery.bin.celery as c; print(c.celery.commands['queuety'].help, *sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "workflow runs" in printed
+    assert not {"celery_queuety", "msgspec"} & set(printed.split())
+
+
+def test_a_workflow_from_an_imported_module_with_only_json_on_standard_output(cluster):
+    arguments = ("dispatch", "imported", "--state", "-", "--wait", "--json")
+    result = cluster.celery("queuety", *arguments, stdin='{"error": "no"}', imports=["tests.cli.registered"])
+    assert (result.returncode, json.loads(result.stdout)["error"]["message"]) == (1, "no")
+    assert "a module that prints" in result.stderr
+
+
+def test_a_bulk_change_asks_first_on_a_terminal(cluster, approval):
+    runs = [reaching("waiting", run) for run in approval.dispatch_many([{}, {}])]
+    for answer, exit, status in (("\n", 1, "waiting"), ("y\n", 0, "cancelled")):
+        with on_terminal(cluster, "cancel", "--name", approval.name) as terminal:
+            terminal.wait_for("Cancel 2 runs? [y/N]")
+            terminal.type(answer)
+            assert terminal.finish() == exit
+        assert [run.status for run in runs] == [status] * 2
+    with on_terminal(cluster, "purge", "--name", approval.name, "--yes") as terminal:
+        assert terminal.finish() == 0
+    assert terminal.screen == b"Deleted 2 runs.\r\n"
+
+
+def test_interrupting_watch_leaves_the_run_alone(cluster, approval):
+    run = approval.dispatch()
+    with on_terminal(cluster, "watch", run.id) as terminal:
+        terminal.wait_for("wait_for_signal go  waiting")
+        terminal.process.send_signal(signal.SIGINT)
+        assert terminal.finish() == 130
+    assert b"Traceback" not in terminal.screen
+    assert run.status == "waiting"
+
+
+def test_watch_redraws_in_place_and_outlives_an_outage(new_cluster):
+    with RedisServer(persistent=True) as store:
+        cluster = new_cluster(store=store)
+        run = cluster.queuety.workflow("patient").wait_for_signal("go").dispatch()
+        with on_terminal(cluster, "watch", run.id) as terminal:
+            terminal.wait_for("go  waiting")
+            store.kill()
+            terminal.wait_for("is unavailable")
+            store.start()
+            Cli(cluster.app)("signal", run.id, "go")
+            assert terminal.finish() == 0
+    after_last_erasure = terminal.screen.rpartition(b"\x1b[J")[2].decode()
+    assert "go  completed" in after_last_erasure
+    assert "waiting" not in after_last_erasure

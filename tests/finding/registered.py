@@ -1,0 +1,4 @@
+from tests.finding.steps import note, work
+from tests.support.worker_app import app
+
+app.queuety.workflow("scheduled").then(note).then(work).register()
