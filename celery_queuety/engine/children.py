@@ -93,7 +93,9 @@ def report(child: OpenRun) -> None:
         jobs.cancel(run, job)
     else:
         failure = child.failure(lifecycle.failure_number(head))
-        jobs.fail(run, job, Setback(failure, final=True, needs_person=head.needs_person))
+        half_undone = head.status is RunStatus.FAILED and head.undo is not None
+        setback = Setback(failure, final=True, needs_person=head.needs_person, inexcusable=half_undone)
+        jobs.fail(run, job, setback)
 
 
 def _create(run: OpenRun, job: Job) -> None:

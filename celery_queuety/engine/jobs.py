@@ -201,7 +201,7 @@ def fail(run: OpenRun, job: Job, setback: Setback) -> None:
     job.status, job.ended, job.due = JobStatus.BURIED, tx.now, 0
     if not job.child:  # the child has reported the burial that caused this one
         tx.events.append(Event("job_buried", run, failure, job))
-    if spent and _is_optional(run, job):
+    if spent and not setback.inexcusable and _is_optional(run, job):
         job.excused = True
         if job.kind in ("step", "item") and job.visit == run.head.visit:
             stages.accept(run, job, Result())

@@ -47,6 +47,8 @@ class Setback(Struct):
     granted: bool = False
     """An attempt follows, however many were used: the task's own retry rules have allowed it."""
     needs_person: bool = False
+    inexcusable: bool = False
+    """It fails the run even if the job is optional."""
     since: float = 0
     """When the attempt ended, if not just now."""
 
