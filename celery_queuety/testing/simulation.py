@@ -174,10 +174,10 @@ class NoWaiting(Listener):
 
     @contextmanager
     def watching(self, run_id: str, wake: Callable[[], None]) -> Iterator[None]:
-        status = self._runtime.view(lambda tx: find(tx, run_id).head.status)
-        if not status.ended:
+        run = self._runtime.view(lambda tx: tx.run(run_id))
+        if run and not run.head.status.ended:
             raise WorkflowTimeout(
-                f"Run {run_id} is {status}, and in a sandbox only the test can move it on. Call "
+                f"Run {run_id} is {run.head.status}, and in a sandbox only the test can move it on. Call "
                 "sandbox.advance(), run.signal() or run.resume() first."
             )
         yield

@@ -1,8 +1,10 @@
 import asyncio
+import os
 import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -67,12 +69,6 @@ look_up_step = step(look_up, result_key="found")
 
 order = queuety.workflow("order").then(reserve).then(Charge).then(ship)
 at_once = queuety.workflow("at_once").parallel([reserve, Charge, ship])
-
-
-@pytest.fixture
-def sandbox():
-    with Sandbox() as sandbox:
-        yield sandbox
 
 
 def test_dispatch_runs_the_workflow_and_the_sandbox_lists_its_steps(sandbox):
@@ -266,16 +262,10 @@ def test_misuse_is_explained(sandbox, misuse, message):
         misuse(sandbox)
 
 
-def test_a_project_gets_the_fixture_with_one_line(tmp_path):
-    (tmp_path / "conftest.py").write_text('pytest_plugins = ["celery_queuety.testing"]\n')
-    (tmp_path / "test_mine.py").write_text(
-        "from celery import Celery\n"
-        "from celery_queuety import Queuety\n"
-        "def test_it(queuety_sandbox):\n"
-        "    queuety_sandbox.replace('crm.fetch', {'a': 1})\n"
-        "    assert Queuety(Celery()).workflow('w').then('crm.fetch').dispatch().get() == {'a': 1}\n"
-    )
-    command = [sys.executable, "-m", "pytest", "-W", "error"]
-    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert "1 passed" in done.stdout, done.stdout + done.stderr
+def test_a_project_gets_the_fixture_with_one_line():
+    command = [sys.executable, "-m", "pytest", "-Werror", "-pno:cacheprovider", "-c", os.devnull]
+    command += ["--rootdir=.", "--confcutdir=.", "checkout_tests.py"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    project = Path(__file__).parent / "pytest_project"
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
+    assert "2 passed" in done.stdout, done.stdout + done.stderr

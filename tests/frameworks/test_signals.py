@@ -1,7 +1,6 @@
 import pytest
 
 from celery_queuety import PermanentError, signals, step
-from celery_queuety.testing import Sandbox
 from tests.support.app import create_app
 
 pytestmark = pytest.mark.quick
@@ -16,12 +15,6 @@ def work(state):
 
 
 plain = queuety.workflow("plain").then(work)
-
-
-@pytest.fixture
-def sandbox():
-    with Sandbox() as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

@@ -1,0 +1,70 @@
+"""Run by Django's own test runner."""
+
+from contextlib import suppress
+
+from django.db import transaction
+from django.test import TestCase, TransactionTestCase
+from shop.celery import queuety
+
+from celery_queuety import InvalidState, WorkflowNotFound
+from celery_queuety.testing import Sandbox
+from orders.models import Order
+from orders.tasks import charge, ship
+from orders.workflows import fulfil
+
+
+class PlaceOrderTest(TestCase):
+    def test_the_order_is_shipped(self):
+        with Sandbox() as sandbox, self.captureOnCommitCallbacks(execute=True):
+            self.client.post("/orders/cart-1")
+        assert sandbox.ran == [charge, ship]
+        assert Order.objects.get().status == "shipped"
+
+
+class OnCommitTest(TransactionTestCase):
+    databases = "__all__"
+
+    def setUp(self):
+        sandbox = Sandbox().__enter__()
+        self.addCleanup(sandbox.__exit__)
+        self.state = {"order_id": Order.objects.create().pk}
+
+    def test_it_starts_on_commit_with_the_state_as_it_was_at_the_call(self):
+        with transaction.atomic():
+            run = fulfil.dispatch_on_commit(self.state)
+            promised = run.id
+            self.state["later"] = True
+            with self.assertRaisesMessage(WorkflowNotFound, "has not committed"):
+                run.get()
+            assert not queuety.list_runs()
+        assert (run.id, run.created, list(run.get())) == (promised, True, ["order_id"])
+
+    def test_it_starts_at_once_outside_a_transaction(self):
+        assert fulfil.dispatch_on_commit(self.state).status == "completed"
+
+    def test_a_savepoint_that_is_rolled_back_starts_nothing(self):
+        with transaction.atomic():
+            kept = fulfil.dispatch_on_commit(self.state)
+            with suppress(KeyError), transaction.atomic():
+                fulfil.dispatch_on_commit(self.state)
+                raise KeyError
+        assert [run.id for run in queuety.list_runs()] == [kept.id]
+
+    def test_a_bad_state_is_refused_while_the_transaction_can_still_roll_back(self):
+        with self.assertRaises(InvalidState), transaction.atomic():
+            fulfil.dispatch_on_commit({"order": Order.objects.create(cart="lost")})
+        assert not Order.objects.filter(cart="lost")
+
+    def test_it_follows_the_database_that_it_is_told_to(self):
+        with transaction.atomic(using="archive"):
+            with transaction.atomic():
+                run = fulfil.dispatch_on_commit(self.state, using="archive")
+            assert not queuety.list_runs()
+        assert run.status == "completed"
+
+    def test_it_becomes_the_run_that_took_its_key_before_the_commit(self):
+        with transaction.atomic():
+            run = fulfil.dispatch_on_commit(self.state, idempotency_key="k")
+            rival = fulfil.dispatch(self.state, idempotency_key="k")
+        assert (run.id, run.created, run.status) == (rival.id, False, "completed")
+        assert len(queuety.list_runs()) == 1
