@@ -2,12 +2,12 @@
 
 Messages beyond what the workers can hold would only queue, and a message costs more than a quick step. So
 that many branches are sent, and each branch that ends gives its turn to the next, by handoff where it can.
-A timer sends more if a turn is dropped or more workers arrive.
+A timer sends more if a turn is dropped or more workers arrive. It does the same for a `for_each`.
 """
 
 from __future__ import annotations
 
-from celery_queuety.engine import align, jobs, names
+from celery_queuety.engine import align, items, jobs, names
 from celery_queuety.engine.records import Job, JobStatus, RunStatus, dump
 from celery_queuety.engine.run import Fault, OpenRun
 from celery_queuety.engine.storage import Cells
@@ -39,18 +39,22 @@ def top_up(run: OpenRun, occasion: str) -> None:
     visit, waited = map(int, occasion.split("/"))
     head = run.head
     if visit != head.visit or not head.entered or head.status is not RunStatus.RUNNING:
-        return  # resuming the run sends all that are left
-    branches = sorted(
-        (job for job in run.scan_jobs()[0] if job.feeds and job.visit == visit), key=lambda job: job.branch
-    )
+        return  # resuming the run sends more
+    scanned = [job for job in run.scan_jobs()[0] if job.visit == visit]
+    if (items.top_up if run.stage.kind == "for_each" else _top_up_branches)(run, scanned):
+        is_behind_backlog = not run.tx.offers and all(job.status is not JobStatus.RUNNING for job in scanned)
+        watch(run, min(2 * waited, LONGEST_WAIT) if is_behind_backlog else 1)
+
+
+def _top_up_branches(run: OpenRun, scanned: list[Job]) -> bool:
+    """Returns whether any may still be unsent."""
+    branches = sorted((job for job in scanned if job.feeds), key=lambda job: job.branch)
     unsent = [job for job in branches if job.status is JobStatus.PENDING and not job.task_id]
     room = (width(run) or len(branches)) - (len(branches) - len(unsent))
     # From the end, since turns are passed from the start.
     for job in unsent[::-1][: max(0, min(room, align.BATCH))]:
         _start(run.tx, run.id, job)
-    if unsent:
-        is_behind_backlog = room <= 0 and all(job.status is JobStatus.PENDING for job in branches)
-        watch(run, min(2 * waited, LONGEST_WAIT) if is_behind_backlog else 1)
+    return bool(unsent)
 
 
 def pass_turn(run: OpenRun, job: Job) -> None:

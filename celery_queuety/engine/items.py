@@ -10,7 +10,7 @@ from __future__ import annotations
 import msgspec
 from msgspec import Struct
 
-from celery_queuety.engine import codec, groups, jobs, snapshots, stages
+from celery_queuety.engine import codec, feeding, groups, jobs, snapshots, stages
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.records import Job, Lane, RunStatus, dump
 from celery_queuety.engine.run import Fault, OpenRun
@@ -22,6 +22,7 @@ MOST_OPEN = 2000
 MOST_RESTING = 1000
 OPEN_CHILDREN = 500
 WIDEST_LANE = 64
+SLOW_ITEM = 0.2
 RECORDED_ITEMS = 1000
 
 
@@ -59,13 +60,46 @@ def leaves_no_record(job: Job) -> bool:
 
 def open_items(run: OpenRun, total: int) -> None:
     groups.open_results(run)
-    _fill(run, Pool([(0, total)] if total else []), width=1)
+    pool = Pool([(0, total)] if total else [])
+    _fill(run, pool, width=1)
+    _watch(run, pool)
 
 
 def refill(run: OpenRun) -> None:
     pool = _pool(run)
     if pool.free:
         _fill(run, pool, width=1)
+        _watch(run, pool)
+
+
+def top_up(run: OpenRun, scanned: list[Job]) -> bool:
+    """Free the items behind a slow one, and use any new workers. Returns whether any may be left."""
+    if any(job.kind == "merge" for job in scanned):
+        return False
+    holders = [job for job in scanned if job.lane and job.branch + 1 < job.lane.end]
+    slow = [job.key for job in holders if job.started + SLOW_ITEM < run.tx.now]
+    # While items are quick the pool changes too often to be guarded for nothing.
+    (text,) = run.tx.peek(run.results_record, ["pool"])
+    seen = msgspec.json.decode(text or "[[]]", type=Pool)
+    if slow or (seen.free and _has_room(run, seen)):
+        pool = _pool(run)
+        for job in filter(None, map(run.job, slow)):
+            if job.lane:
+                _release(pool, job, job.lane)
+                job.lane = Lane(job.branch + 1, 1)
+        if pool.free:
+            _fill(run, pool, width=1)
+    return bool(seen.free or holders)
+
+
+def _watch(run: OpenRun, pool: Pool) -> None:
+    if pool.free and not run.stage.steps[0].workflow:
+        feeding.watch(run)
+
+
+def _has_room(run: OpenRun, pool: Pool) -> bool:
+    working = _how_many_to_work_on(run)
+    return pool.open < min(run.stage.concurrency or working + MOST_RESTING, working + pool.resting)
 
 
 def accept(run: OpenRun, job: Job, value: bytes) -> None:
@@ -134,11 +168,7 @@ def _release(pool: Pool, job: Job, lane: Lane) -> None:
 
 def _fill(run: OpenRun, pool: Pool, width: int) -> None:
     """Open items up to the limits, or join if none is left."""
-    working = _how_many_to_work_on(run)
-    most = run.stage.concurrency or working + MOST_RESTING
-    while (
-        pool.free and run.head.status is RunStatus.RUNNING and pool.open < min(most, working + pool.resting)
-    ):
+    while pool.free and run.head.status is RunStatus.RUNNING and _has_room(run, pool):
         first, end = pool.free.pop(0)
         # Near the end lanes narrow, so that the last items spread over the workers.
         size = max(1, min(width, (end - first) // 4)) if _can_hand_off(run) else 1

@@ -30,14 +30,15 @@ def lose(
 
 
 def _running_under(tx: Transaction, message: Held) -> Claim | None:
+    tx.spend(names.RUNNING, " ".join(message))
     run = tx.run(message.run_id)
-    if run is None or not tx.get(run.jobs_record, "@"):
-        tx.spend(names.RUNNING, " ".join(message))
     if run is None:
         return None
     for job in run.scan_jobs()[0]:
         if job.status is JobStatus.RUNNING and (job.task_id, job.worker) == message[1:]:
             return jobs.held(tx, run.id, job.key, job.tries, job.task_id)
+    # A scan can miss both sides of a handoff, so the entry stays for the job that may be running.
+    tx.change.unindex[names.RUNNING].pop()
     return None
 
 

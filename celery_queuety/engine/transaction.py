@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from celery_queuety.engine import names
 from celery_queuety.engine.plan import StepRef
-from celery_queuety.engine.records import Failure, Job, Terms, load_head, new_stamp
+from celery_queuety.engine.records import Failure, Job, Terms, load_head, load_job, new_stamp
 from celery_queuety.engine.run import PRESENT, OpenRun
 from celery_queuety.engine.storage import Cells, Change, Store
 from celery_queuety.errors import DataLost
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from celery_queuety.engine.core import Engine
 
 READ_BATCH = 2000
+_CLAIM = attrgetter("status", "tries", "task_id", "worker", "started")
 
 Sequel = tuple[Callable[["Transaction"], None], Cells]
 """A rule, and what is believed to be stored."""
@@ -125,10 +127,15 @@ class Transaction:
     def landed(self, current: Cells) -> bool:
         """Whether this change was applied by a copy whose reply was lost."""
         # A rival may have written the same head, but never the same claim or receipt.
-        proof = (self.claim.run.jobs_record, self.claim.job.key) if self.claim else self._receipt
+        if self.claim:
+            run, job = self.claim
+            text = current.get(run.jobs_record, {}).get(job.key)
+            stored = load_job(text) if text else None
+            # Not the whole record: a sweeper may have taken the item's lane since.
+            return stored is not None and _CLAIM(stored) == _CLAIM(job)
         return any(
             current.get(record, {}).get(field) == self.change.writes[record][field]
-            for record, field in ([proof] if proof else self.witnesses)
+            for record, field in ([self._receipt] if self._receipt else self.witnesses)
         )
 
     def leave_receipt(self, record: str) -> None:
