@@ -57,7 +57,7 @@ app.conf.beat_schedule = {
     "invoices": {"task": "billing.start_invoices", "schedule": crontab(hour=2, minute=0)},
     "retry invoices": {
         "task": "queuety.retry_workflow",
-        "schedule": crontab(hour="3-5", minute=0),
+        "schedule": crontab(hour="3-4", minute=0),
         "kwargs": {"name": "invoice", "limit": 2000, "newer_than": 6 * 3600},
     },
 }

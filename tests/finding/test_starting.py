@@ -31,7 +31,8 @@ def test_beat_dispatches_and_retries_by_name(cluster, queuety):
     run = queuety.get_run(wait_until(lambda: queuety.list_runs("scheduled"), "beat's run")[0].id)
     wait_until(lambda: run.describe().jobs[-1].attempts >= 3, "beat's retries")
     Probe(run.id).open("mended")
-    assert run.get(timeout=TIMEOUT) == {"fail": True, "worked": True}
+    wait_until(lambda: run.status == "completed", "beat's last retry")
+    assert run.get() == {"fail": True, "worked": True}
     beat.kill()
     assert len(queuety.list_runs("scheduled")) == Probe(run.id).count("note") == 1
 
