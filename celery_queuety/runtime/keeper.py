@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from celery import bootsteps
 from celery.worker import state as worker_state
 
 from celery_queuety.engine import names, recovery
@@ -49,7 +50,7 @@ class Keeper:
 
     def stop(self) -> None:
         """Give up the lease, so that the messages which this worker held are sent again without delay."""
-        if not self._thread.is_alive():
+        if self._thread.ident is None or self._stopped.is_set():
             return
         self.sweeper.finish()
         # After a cold shutdown a thread may still be in a step, so the lease must run its course.
@@ -106,7 +107,7 @@ class Keeper:
 
     def _keep(self) -> None:
         announced, complaint = False, ""
-        while not self._stopped.is_set():
+        while not self._stopped.is_set() and not self._has_outlived_worker():
             try:
                 with self.at_work:
                     self._renew()
@@ -120,6 +121,10 @@ class Keeper:
             except Exception:
                 logger.exception("Could not renew this worker's lease")
             self._stopped.wait(min(1.0, self._lease / 8))
+
+    def _has_outlived_worker(self) -> bool:
+        """A worker that is embedded in a program, and terminated, says nothing until the program exits."""
+        return self._worker.blueprint.state == bootsteps.TERMINATE and not self.holdings.any_running()
 
     def _announce(self) -> None:
         for risk in self._runtime.store.risks():
