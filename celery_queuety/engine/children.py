@@ -82,8 +82,10 @@ def report(child: OpenRun) -> None:
     head = child.head
     assert head.parent
     run = child.tx.run(head.parent.run)
-    job = run and run.job(head.parent.job)
-    if not run or not job or job.status is not JobStatus.RUNNING or job.child != child.id:
+    if not run or (run.head.status.ended and not run.tx.get(run.jobs_record, "@")):
+        return  # a parent that has lost its jobs must not keep its child from ending
+    job = run.job(head.parent.job)
+    if not job or job.status is not JobStatus.RUNNING or job.child != child.id:
         return
     if head.status is RunStatus.COMPLETED:
         jobs.complete(run, job, _result(run, job, child))
