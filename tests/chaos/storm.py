@@ -34,7 +34,7 @@ class Fault(NamedTuple):
 
 
 def plan_faults(count, seed):
-    """The same for every side. Each kind comes up in every twenty, and strikes a worker that is up, if any is."""
+    """The same for every side. Each kind comes up in every twenty, on a worker that is up if any is."""
     chance = random.Random(seed)
     kinds = []
     while len(kinds) < count:

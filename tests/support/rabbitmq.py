@@ -49,6 +49,10 @@ class RabbitMQServer(Process):
     def ready(self):
         return "Server startup complete" in self.logs(since_launch=True)
 
+    def wait_ready(self, timeout=6 * TIMEOUT):
+        """Erlang takes several seconds to boot, and many times that on a busy machine."""
+        return super().wait_ready(timeout)
+
     def url_of(self, virtual_host):
         return f"amqp://guest:guest@{HOST}:{self.port}/{virtual_host}"
 

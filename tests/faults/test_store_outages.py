@@ -1,0 +1,119 @@
+"""The store restarts, stops answering, or fails over."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from celery_queuety import StoreUnavailable, step
+from tests.faults import steps
+from tests.faults.helpers import (
+    LEASE,
+    POOLS,
+    STEPS,
+    TIMEOUT,
+    attempts,
+    errors,
+    failure,
+    start_workers,
+    started,
+    wait_for_patrols,
+    wait_until_held,
+)
+from tests.support.probe import Probe
+from tests.support.redis_server import RedisServer
+from tests.support.sentinel import ReplicatedRedis
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def store():
+    with RedisServer(persistent=True) as store:
+        yield store
+
+
+def test_results_are_kept_through_an_outage_of_several_leases(new_cluster, store):
+    cluster = new_cluster(store=store, steps=STEPS, queuety_lease=LEASE)
+    workers = start_workers(cluster)
+    flow = cluster.queuety.workflow("outage", max_attempts=1).then(steps.gated).then(steps.last)
+    runs = [flow.dispatch(queue=pool) for pool in POOLS]
+    outlasting = flow.dispatch(queue="threads")
+    for run in (*runs, outlasting):
+        started(run, "gated")
+    with ThreadPoolExecutor() as threads:
+        waits = [threads.submit(run.get, TIMEOUT) for run in runs]
+        store.signal(signal.SIGSTOP)
+        for run in runs:
+            Probe(run.id).open(1)
+        for worker in workers.values():
+            worker.wait_for_log("Waiting for the store", timeout=TIMEOUT)  # after a timeout of 5 s
+        store.kill()
+        with pytest.raises(StoreUnavailable):
+            flow.dispatch()
+        store.start()
+        assert [wait.result() for wait in waits] == [{"start": 1, "last": True}] * len(POOLS)
+
+    # Every lease had run out, but the workers get to renew before any is taken.
+    wait_for_patrols(cluster, leases=0.5)
+    Probe(outlasting.id).open(1)
+    assert outlasting.get(TIMEOUT) == {"start": 1, "last": True}
+    assert all(worker.running for worker in workers.values())
+
+
+def test_workers_stay_up_when_the_store_is_also_their_broker(new_cluster, store):
+    cluster = new_cluster(broker=store, store=None, steps=STEPS, queuety_lease=LEASE)
+    workers = start_workers(cluster, concurrency=1)
+    flow = cluster.queuety.workflow("shared", max_attempts=1).then(steps.gated).then(steps.last)
+    running = [flow.dispatch(queue=pool) for pool in POOLS]
+    for run in running:
+        started(run, "gated")
+    prefetched = [flow.dispatch(queue=pool) for pool in POOLS]
+    wait_until_held(cluster, prefetched[:2])
+    store.kill()
+    for run in running + prefetched:
+        Probe(run.id).open(1)
+    for worker in workers.values():
+        worker.wait_for_log("Waiting for the store", timeout=TIMEOUT)
+    store.start()
+    assert [run.get(TIMEOUT) for run in running + prefetched] == [{"start": 1, "last": True}] * 8
+    assert all(worker.running for worker in workers.values())
+
+
+def test_a_time_limit_spent_waiting_for_the_store_uses_no_attempt(new_cluster, store):
+    cluster = new_cluster(store=store, steps=STEPS, queuety_lease=LEASE)
+    worker = cluster.start_worker(concurrency=3)
+    flow = cluster.queuety.workflow("limited", backoff=0)
+    soft = flow.then(step(steps.gated, soft_time_limit=4)).dispatch()
+    hard = flow.then(step(steps.gated, time_limit=5)).dispatch()
+    once = flow.then(step(steps.gated, time_limit=5, max_attempts=1)).dispatch()
+    for run in (soft, hard, once):
+        started(run, "gated")
+    store.kill()
+    for run in (soft, hard, once):
+        Probe(run.id).open(1)
+        Probe(run.id).open(2)
+    wait_until(lambda: len(worker.log_lines("Hard time limit")) == 2, "both hard limits")
+    store.start()
+
+    assert soft.get(TIMEOUT) == {"start": 1}
+    assert hard.get(TIMEOUT) == {"start": 2}
+    assert attempts(hard, "gated") == [1, 1]
+    assert failure(once).type == "TimeLimitExceeded"
+    assert attempts(once, "gated") == [1]
+
+
+def test_runs_go_on_after_a_sentinel_failover(new_cluster):
+    with ReplicatedRedis() as store:
+        cluster = new_cluster(
+            store=store, steps=STEPS, queuety_lease=LEASE, queuety_store_options=store.options
+        )
+        cluster.start_worker()
+        flow = cluster.queuety.workflow("failover").then(steps.first)
+        run = flow.then(steps.gated).sleep(0.1).then(steps.last).dispatch()
+        started(run, "gated")
+        store.wait_for_replica()
+        store.master.kill()
+        Probe(run.id).open(1)
+        assert run.get(TIMEOUT) == {"first": True, "start": 1, "last": True}
+        assert (attempts(run, "first"), errors(run)) == ([1], [])
+        assert flow.dispatch().get(TIMEOUT) == {"first": True}
