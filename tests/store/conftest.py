@@ -1,34 +1,21 @@
-import functools
 import uuid
 
 import pytest
 
-from tests.store.opening import open_url
-from tests.support.pgbouncer import PgBouncer
+from tests.store.opening import SERVER_FIXTURES, open_url, server_of
 
 
 @pytest.fixture(scope="session")
-def database_url(request, tmp_path_factory):
-    """Return a function that gives the one URL of each kind of store. Tests keep apart by prefix."""
-    makers = {
-        "memory": lambda: "memory://",
-        "redis": lambda: request.getfixturevalue("redis_server").new_url(),
-        "sqlite": lambda: f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/store.db",
-        "postgresql": lambda: request.getfixturevalue("postgres_server").new_url(),
-        "pgbouncer": lambda: request.getfixturevalue("pgbouncer").new_url(),
-    }
-    return functools.cache(lambda kind: makers[kind]())
+def urls():
+    """One database of each kind. Tests keep apart by prefix."""
+    return {"memory": "memory://"}
 
 
-@pytest.fixture(scope="session")
-def pgbouncer(postgres_server):
-    with PgBouncer(postgres_server) as pooler:
-        yield pooler
-
-
-@pytest.fixture(params=["memory", "redis", "sqlite", "postgresql", "pgbouncer"])
-def url(request, database_url):
-    return database_url(request.param)
+@pytest.fixture(params=["memory", *SERVER_FIXTURES])
+def url(request, urls):
+    if request.param not in urls:
+        urls[request.param] = server_of(request, request.param).new_url()
+    return urls[request.param]
 
 
 @pytest.fixture

@@ -10,3 +10,15 @@ def open_configured(**settings):
 
 def open_url(url, **settings):
     return open_configured(queuety_store_url=url, **settings)
+
+
+SERVER_FIXTURES = {
+    "redis": "redis_server",
+    "sqlite": "sqlite_directory",
+    "postgresql": "postgres_server",
+    "pgbouncer": "pgbouncer",
+}
+
+
+def server_of(request, kind):
+    return request.getfixturevalue(SERVER_FIXTURES[kind])

@@ -17,7 +17,6 @@ from celery_queuety.engine.storage import Change
 from celery_queuety.errors import ConfigurationError
 from celery_queuety.store.sql.statements import Statements, compile_statements
 from celery_queuety.store.sql.store import (
-    POLL_INTERVAL,
     TAKEN,
     Call,
     Database,
@@ -29,6 +28,7 @@ from celery_queuety.store.sql.store import (
 from celery_queuety.store.sql.tables import Tables, as_sql, check_version
 
 BUSY_TIMEOUT = 10
+BUSY_PAUSE = 0.001
 _DIALECT = sqlite.dialect(paramstyle="named")
 _ARGUMENTS = [f"v_{position}" for position in range(6)]
 
@@ -128,28 +128,24 @@ class SqliteStore(Database):
                 "by this user."
             )
         self._connection = sqlite3.connect(
-            self.path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
+            self.path, timeout=0, isolation_level=None, check_same_thread=False
         )
         _open.add(self)
-        self._use_write_ahead_log()
+        self._execute("PRAGMA journal_mode = WAL", {})
         self._execute("PRAGMA synchronous = FULL", {})
         self._prepare(self._execute)
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for its turn to make this switch, as it does for other statements."""
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> list[Any]:
+        """SQLite's own waiting backs off so far that one busy process starves the rest, and blocks gevent."""
+        assert self._connection
         deadline = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
-                self._execute("PRAGMA journal_mode = WAL", {})
-                return
+                return self._connection.execute(sql, parameters).fetchall()
             except sqlite3.OperationalError as error:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
-                time.sleep(POLL_INTERVAL)
-
-    def _execute(self, sql: str, parameters: dict[str, Any]) -> list[Any]:
-        assert self._connection
-        return self._connection.execute(sql, parameters).fetchall()
+                time.sleep(BUSY_PAUSE)
 
 
 class _Joined(JoinedStore):

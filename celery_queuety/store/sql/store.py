@@ -46,7 +46,7 @@ class SqlStore(ABC):
     def risks(self) -> list[str]: ...
 
     def apply(self, change: Change) -> Outcome:
-        calls, queries = self._calls(change), _gets(change.reads)
+        calls, queries = self.calls(change), _gets(change.reads)
         if not calls and not change.notices:
             return Outcome(True, self.read(change.reads))
         rows = self.transact(change, calls, queries)
@@ -86,7 +86,7 @@ class SqlStore(ABC):
             found[position].append((text, number))
         return found
 
-    def _calls(self, change: Change) -> list[Call]:
+    def calls(self, change: Change) -> list[Call]:
         calls: list[Call] = []
         for record, fields in change.equal.items():
             calls += [("equal", record, field, value) for field, value in fields.items()]
