@@ -69,6 +69,7 @@ def join(run: OpenRun) -> None:
 
 
 def merge(run: OpenRun) -> None:
+    check_results(run)
     if run.stage.kind == "for_each":
         snapshots.write(run, items.gather(run))
         stages.close_visit(run)
