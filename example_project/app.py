@@ -13,6 +13,8 @@ app = Celery(
         "example_project.tasks",
         "example_project.workflows.enrich_profile",
         "example_project.workflows.complex_pipeline",
+        "example_project.workflows.order_flow",
+        "example_project.workflows.ingest_site",
     ],
 )
 queuety = Queuety(app)
