@@ -33,6 +33,7 @@ from celery_queuety.runtime import existing
 from celery_queuety.runtime.core import Runtime, firing
 from celery_queuety.runtime.delivery import CELERYS_HEADERS
 from celery_queuety.runtime.inline import InlineRuntime
+from celery_queuety.store.resending import ResendingStore
 from celery_queuety.store.sql.store import Database, Execute
 
 BATCH_JOBS = 250
@@ -130,7 +131,7 @@ class Launch:
         runs: list[Run] = []
         for batch in self._batches():
             rule = partial(self.dispatch, batch=batch, deferred=True)
-            runs += self.handles(batch, self.runtime.engine.transact(store, rule)[0] or [])
+            runs += self.handles(batch, self.runtime.engine.transact(ResendingStore(store), rule)[0] or [])
         return runs
 
     def begin_committed(self, runs: Sequence[Run]) -> None:

@@ -135,6 +135,16 @@ def test_a_stale_snapshot_cannot_take_a_key_twice(queuety, workflow, engine):
 
 
 @only_postgresql
+def test_the_stores_own_connection_may_have_been_closed(queuety, workflow, engine):
+    queuety.list_runs()
+    with Session(engine) as session, session.begin():
+        ours = "application_name = 'celery-queuety' AND datname = current_database()"
+        session.execute(text(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {ours}"))
+        run = workflow.dispatch({"order": 1}, connection=session)
+    assert run.status == "running"
+
+
+@only_postgresql
 def test_an_async_session(workflow, url):
     async def place_order():
         engine = create_async_engine(url.replace("postgresql:", "postgresql+psycopg:"))

@@ -94,10 +94,10 @@ class PostgresStore(Database):
         if vendor != "postgresql":
             return None
         sql = _IDENTITY.format(routines.quote(self.tables.records.name))
-        self._identity = self._identity or self.execute(sql.encode())
+        self._identity = self._identity or self._identify(sql)
         seen = [tuple(row) for row in execute(sql, {})]
         if seen != self._identity:
-            self._identity = self.execute(sql.encode())  # the server may have restarted
+            self._identity = self._identify(sql)  # the server may have restarted
         return _Joined(self, execute) if seen == self._identity else None
 
     def execute(self, sql: bytes, *parameters: bytes) -> list[Any]:
@@ -116,6 +116,11 @@ class PostgresStore(Database):
             raise self._explain(error) from None
         pool.give_back(connection)
         return rows
+
+    def _identify(self, sql: str) -> list[Any]:
+        with suppress(StoreUnavailable):  # the server may have closed an idle connection
+            return self.execute(sql.encode())
+        return self.execute(sql.encode())
 
     def _call(self, sql: bytes, *parameters: bytes) -> list[Row]:
         rows = self.execute(sql, *parameters)
