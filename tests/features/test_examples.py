@@ -1,0 +1,72 @@
+"""The example project's order flow and ingestion job, started by name on the example's own worker."""
+
+import time
+
+import pytest
+import redis
+
+from celery_queuety import WorkflowFailed
+from example_project import services
+from tests.support.app import create_app
+from tests.support.waiting import TIMEOUT, wait_until
+from tests.support.worker import QUICK_START, Worker
+
+
+@pytest.fixture(scope="module")
+def queuety(redis_server):
+    """A client that knows no workflow, as beat does."""
+    url = redis_server.new_url()
+    worker = Worker("example_project.app", *QUICK_START, concurrency=2, env={"CELERY_BROKER_URL": url})
+    with pytest.MonkeyPatch.context() as patch, worker, create_app(broker_url=url) as app:
+        patch.setattr(services, "_redis", lambda: redis.Redis.from_url(url))
+        yield app.queuety
+
+
+def start(queuety, name, **state):
+    key = str(time.time_ns())
+    queuety.app.send_task("queuety.dispatch_workflow", [name, state], {"idempotency_key": key})
+    (summary,) = wait_until(lambda: queuety.list_runs(name, idempotency_key=key), "the run to start")
+    return queuety.get_run(summary.id)
+
+
+class Order:
+    def __init__(self, queuety, cents):
+        self._began = time.time()
+        self.run = start(queuety, "order_flow", order_id=7, lines=[{"cents": cents, "quantity": 2}])
+
+    def calls(self):
+        return [call["service"] for call in services.calls_since(self._began)]
+
+    def await_approval(self):
+        wait_until(lambda: self.run.status == "waiting", "the order to need approval")
+        assert self.calls() == ["reserve", "charge"]
+
+
+def test_a_small_order_ships_without_approval(queuety):
+    order = Order(queuety, 500)
+    assert order.run.get(TIMEOUT)["parcel"] == "parcel-7"
+    assert order.calls() == ["reserve", "charge", "shipping", "email"]
+
+
+def test_a_large_order_ships_once_approved(queuety):
+    order = Order(queuety, 40_000)
+    order.await_approval()
+    order.run.signal("approved", True)
+    assert order.run.get(TIMEOUT)["parcel"] == "parcel-7"
+
+
+def test_a_rejected_order_is_refunded_and_support_is_told(queuety):
+    order = Order(queuety, 40_000)
+    order.await_approval()
+    order.run.signal("approved", False)
+    with pytest.raises(WorkflowFailed, match="not approved"):
+        order.run.get(TIMEOUT)
+    wait_until(lambda: "support" in order.calls(), "the hook")
+    assert order.run.status == "compensated"
+    assert [call for call in order.calls() if call != "support"] == ["reserve", "charge", "refund", "release"]
+
+
+@pytest.mark.parametrize(("pages", "unread"), [(0, []), (1200, ["https://example.org/13"])])
+def test_a_site_is_indexed_without_its_broken_page(queuety, pages, unread):
+    state = start(queuety, "ingest_site", site="example.org", page_count=pages).get(TIMEOUT)
+    assert (state["indexed"], state["unread"]) == (pages - len(unread), unread)
