@@ -55,7 +55,7 @@ class Queuety:
         """Those that are registered, by name."""
         self.keeper: Keeper | None = None
         app.steps["worker"].add("celery_queuety.runtime.bootstep:KeeperStep")
-        app.steps["consumer"].add("celery_queuety.runtime.reconnecting:ForgetBrokenChannel")
+        app.steps["consumer"].add("celery_queuety.runtime.reconnecting:ConnectionLossStep")
 
     @property
     def runtime(self) -> Runtime:

@@ -1,8 +1,4 @@
-"""Keeps a worker up when its Redis broker, which is usually also the store, goes down.
-
-Celery 5.7 cleans up a lost connection with `collect()` and then `close()`. The first fails to close the
-channel, and if that holds unacknowledged messages the second ends the worker with an AttributeError.
-"""
+"""What a worker must do when it loses its broker, before Celery cleans up."""
 
 from __future__ import annotations
 
@@ -11,17 +7,23 @@ from typing import Any
 from celery import bootsteps
 
 
-class ForgetBrokenChannel(bootsteps.StartStopStep):  # type: ignore[misc]
+class ConnectionLossStep(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Celery has no hook for this, but the first thing that it does is to `collect()` the connection."""
+
     requires = ("celery.worker.consumer.connection:Connection",)
 
     def start(self, consumer: Any) -> None:
-        connection = consumer.connection
+        connection, keeper = consumer.connection, consumer.app.queuety.keeper
         collect = connection.collect
 
-        def collect_and_forget(*args: Any, **kwargs: Any) -> None:
+        def on_loss(*args: Any, **kwargs: Any) -> None:
             try:
                 collect(*args, **kwargs)
             finally:
+                # Celery 5.7 would close the channel again, which on Redis ends the worker with an
+                # AttributeError if it holds unacknowledged messages.
                 connection._default_channel = None
+                keeper.holdings.keep_unconfirmed()
 
-        connection.collect = collect_and_forget
+        if keeper:
+            connection.collect = on_loss

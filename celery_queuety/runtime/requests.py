@@ -36,6 +36,11 @@ class JobRequest(Request):  # type: ignore[misc]
         job = self._cancelled_job
         return self in worker_state.active_requests or (job is not None and not job.ready())
 
+    def unconfirmed_child(self) -> int | None:
+        """The id of the prefork child that has been given this request, and has yet to say so."""
+        child = getattr(self._pool_job(), "_write_to", None)
+        return child.pid if child and not self.time_start else None
+
     def revoked(self) -> Any:
         if self.ticket and self.ticket.job.task_id in worker_state.revoked:
             worker_state.revoked.add(self.id)  # a duplicate has an id of its own
@@ -54,10 +59,13 @@ class JobRequest(Request):  # type: ignore[misc]
 
     def cancel(self, *args: Any, **kwargs: Any) -> None:
         """The job stays this worker's until the pool reports that the step has stopped."""
-        job = self._apply_result and self._apply_result()
+        job = self._pool_job()
         if hasattr(job, "ready"):  # the threads and solo pools can stop nothing, and raise
             self._cancelled_job = job
         super().cancel(*args, **kwargs)
+
+    def _pool_job(self) -> Any:
+        return self._apply_result and self._apply_result()
 
     def _failure_for(self, error: BaseException) -> Failure | None:
         if self._already_cancelled:

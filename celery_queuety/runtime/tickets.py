@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ class Holdings:
     def __init__(self) -> None:
         self._requests: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._recent: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=FRONT_SAMPLE))
+        self._forgotten: dict[str, int] = {}
 
     def has(self, task_id: str) -> bool:
         return task_id in self._requests
@@ -44,10 +46,19 @@ class Holdings:
         self._requests[request.id] = request
         self._recent[f"{job.priority} {job.queue}"].append(job.sent)
 
+    def keep_unconfirmed(self) -> None:
+        """On a lost connection the pool forgets these requests, but its children run them all the same."""
+        for request in self._all():
+            if child := request.unconfirmed_child():
+                self._forgotten[request.id] = child
+
     def task_ids(self, consumer: Any) -> list[str]:
+        for task_id, child in list(self._forgotten.items()):
+            if not _exists(child):
+                del self._forgotten[task_id]
         buckets = filter(None, list(consumer.task_buckets.values()))
         limited = {id(request) for bucket in buckets for request, _ in list(bucket.contents)}
-        return [
+        return list(self._forgotten) + [
             task_id
             for request in self._all()
             if id(request) in limited or request in worker_state.reserved_requests or request.is_running()
@@ -60,3 +71,11 @@ class Holdings:
 
     def _all(self) -> list[Any]:
         return [request for reference in self._requests.valuerefs() if (request := reference()) is not None]
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

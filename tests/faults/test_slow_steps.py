@@ -2,6 +2,7 @@
 
 import signal
 
+import psutil
 import pytest
 
 from tests.faults import steps
@@ -16,9 +17,11 @@ from tests.faults.helpers import (
     start_workers,
     started,
     wait_for_patrols,
+    wait_until_held,
 )
 from tests.support.probe import Probe
 from tests.support.redis_server import RedisServer
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -79,3 +82,26 @@ def test_a_step_cancelled_on_a_lost_connection_is_not_started_again_until_it_has
         Probe(run.id).open("stop")
     assert [run.get(TIMEOUT) for run in stoppable] == [{"start": 2}] * 2
     assert [errors(run) for run in stoppable] == [["WorkerLostError"]] * 2
+
+
+def test_a_step_that_reached_a_child_as_the_connection_broke_is_not_started_again(new_cluster, broker):
+    cluster = new_cluster(broker=broker, steps=STEPS, queuety_lease=LEASE)
+    worker = cluster.start_worker(concurrency=1)
+    flow = cluster.queuety.workflow("unaccepted", backoff=0)
+    flow.then(steps.first).dispatch().get(TIMEOUT)
+    [child] = psutil.Process(worker.pid).children()
+    wait_until(lambda: not any(cluster.app.control.inspect([worker.hostname], 30).active().values()), "rest")
+    child.suspend()
+    run = flow.then(steps.gated).dispatch()
+    wait_until_held(cluster, [run])
+    broker.kill()
+    worker.wait_for_log("Cannot connect")
+    child.resume()
+    started(run, "gated")
+    broker.start()
+    wait_for_patrols(cluster, leases=1.5)
+    assert errors(run) == []
+
+    child.kill()
+    Probe(run.id).open(2)
+    assert run.get(TIMEOUT) == {"start": 2}
