@@ -5,7 +5,21 @@ from tests.support.process import Process
 from tests.support.worker import ROOT, celery_command
 
 
-class DashboardCommand(Process):
+class PrintsLink(Process):
+    def ready(self):
+        return self.link
+
+    @property
+    def link(self):
+        printed = re.search(r"dashboard is at (\S+)\n", self.logs())
+        return printed and printed[1]
+
+    @property
+    def url(self):
+        return self.link.rpartition("/")[0]
+
+
+class DashboardCommand(PrintsLink):
     """`celery -A app queuety dashboard`, on a cluster's store."""
 
     def __init__(self, cluster, *options, env=None):
@@ -14,15 +28,3 @@ class DashboardCommand(Process):
 
     def command(self):
         return celery_command(APP, "queuety", "dashboard", "--port=0", *self._options)
-
-    def ready(self):
-        return self.link
-
-    @property
-    def link(self):
-        printed = re.search(r"is at (\S+)\n", self.logs())
-        return printed and printed[1]
-
-    @property
-    def url(self):
-        return self.link.rpartition("/")[0]

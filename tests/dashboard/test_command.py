@@ -13,6 +13,7 @@ import pytest
 from celery_queuety import ConfigurationError
 from celery_queuety.dashboard import Server
 from tests.dashboard.server import DashboardCommand
+from tests.support.worker import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +85,11 @@ def test_half_of_the_credentials_is_refused(cluster, credentials):
         Server(cluster.queuety, credentials=credentials)
 
 
-def test_without_the_extra_it_says_what_to_install(cluster):
+def test_without_the_extra_it_says_what_to_install():
     program = "import sys; sys.modules['flask'] = None; from celery.__main__ import main; main()"
     arguments = ["-A", "example_project.app", "queuety", "dashboard"]
-    ended = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    ended = subprocess.run(
+        [sys.executable, "-c", program, *arguments], cwd=ROOT, capture_output=True, text=True
+    )
     assert ended.returncode == 2
     assert "[dashboard]" in ended.stderr and "Traceback" not in ended.stderr

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from flask import redirect
@@ -8,6 +10,7 @@ from werkzeug.test import Client
 from celery_queuety import ConfigurationError
 from celery_queuety.dashboard import create_app
 from tests.dashboard import steps
+from tests.support.worker import ROOT
 
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 BULK = f"/failures/retry?name=order&step={steps.__name__}.charge_card&error=ConnectionError"
@@ -49,6 +52,13 @@ def test_only_true_lets_a_request_in(new_client, run, verdict):
 
 def test_the_callback_can_send_people_to_a_login(new_client):
     assert new_client(lambda request: redirect("/login")).get("/").location == "/login"
+
+
+def test_in_a_django_site_only_staff_get_in():
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "tests.dashboard.django_site"], cwd=ROOT, text=True
+    )
+    assert printed.split() == ["403", "403", "200"]
 
 
 def test_mounted_every_link_stays_under_its_path(queuety, run):
