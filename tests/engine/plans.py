@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from celery_queuety.engine.plan import Plan, Stage, StepRef
 
 UNDO = StepRef("undo", {"max_attempts": 2})
-LISTS = {"none": [], "few": ["x", "y"], "many": list(range(9))}
+LISTS = {"none": [], "few": ["x", "y"], "many": list(range(20))}
 FLAGS = ("flag", "other_flag")
 SIGNALS = ("go", "other_go")
 
