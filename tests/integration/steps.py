@@ -114,6 +114,11 @@ def raises():
     raise ConnectionError("no answer")
 
 
+@shared_task(acks_late=True)
+def raises_with_late_acks():
+    raises()
+
+
 @shared_task
 def raises_until_third_start():
     if Probe.here().record("start") < 3:
@@ -163,6 +168,7 @@ def overrunning_task():
 add_as_sum = step(add, result_key="sum")
 add_as_total = step(add, result_key="total")
 raises_step = step(raises)
+raises_with_late_acks_step = step(raises_with_late_acks)
 repeatable_step = step(raises_until_third_start, max_attempts=3, backoff=0)
 autoretries_step = step(autoretries)
 retries_itself_step = step(retries_itself)

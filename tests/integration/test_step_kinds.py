@@ -5,6 +5,7 @@ import pytest
 from celery_queuety import InvalidState, step
 from tests.integration import steps
 from tests.integration.scripted import Play
+from tests.integration.wire import received_messages
 from tests.support.probe import Probe
 
 
@@ -55,7 +56,10 @@ def test_a_parameter_that_the_state_lacks(workflow):
     assert cause in Play(workflow.then(steps.nothing).then(steps.add_as_sum), {"y": 1}).failure().error
 
 
-@pytest.mark.parametrize(("wrapped", "starts"), [(steps.raises_step, 1), (steps.autoretries_step, 4)])
+@pytest.mark.parametrize(
+    ("wrapped", "starts"),
+    [(steps.raises_step, 1), (steps.raises_with_late_acks_step, 1), (steps.autoretries_step, 4)],
+)
 def test_an_existing_task_is_retried_only_as_it_asks(workflow, wrapped, starts):
     play = Play(workflow.then(wrapped))
 
@@ -70,13 +74,14 @@ def test_max_attempts_makes_an_existing_task_repeatable(workflow):
     assert play.probe.count("start") == 3
 
 
-def test_self_retry_sets_the_wait_and_follows_the_attempt_counter(workflow):
+def test_self_retry_sets_the_wait_and_follows_the_attempt_counter(cluster, workflow):
     play = Play(workflow.then(steps.retries_itself_step), {"countdown": 0.3})
 
     assert play.result()["retries"] == 2
     retries, attempts, times = zip(*play.probe.records("start"), strict=True)
     assert (retries, attempts) == ((0, 1, 2), (1, 2, 3))
     assert times[2] - times[0] >= 0.6
+    assert steps.retries_itself.name not in {sent["headers"]["task"] for sent in received_messages(cluster)}
 
 
 def test_self_retry_refuses_new_arguments(workflow):
