@@ -7,9 +7,11 @@ import subprocess
 import sys
 
 import pytest
+from sqlalchemy import text
 
 from celery_queuety import WorkflowFailed, WorkflowNotFound
 from celery_queuety.client import run as run_module
+from tests.sql.orders import place_order
 from tests.sql.steps import branch, complain, ship
 from tests.support.app import SETTINGS_VARIABLE
 from tests.support.waiting import TIMEOUT
@@ -81,3 +83,13 @@ def test_behind_pgbouncer_a_waiter_learns_of_the_end_without_rechecking(new_clus
     run = cluster.queuety.workflow("pooled").parallel([branch] * 20).then(ship).dispatch({"order": 1})
     cluster.launch_worker(pool="gevent", concurrency=20)
     assert run.get()["shipped"] == 1
+
+
+def test_a_row_and_its_run_commit_together(cluster, engine_for):
+    engine = engine_for(cluster.settings["queuety_store_url"])
+    with engine.begin() as connection:
+        connection.execute(text("CREATE TABLE orders (id integer)"))
+    run = place_order(engine, cluster.queuety.workflow("fulfil").then(ship), 7)
+    assert run.get(TIMEOUT) == {"order": 7, "shipped": 7}
+    with engine.connect() as connection:
+        assert connection.scalars(text("SELECT id FROM orders")).all() == [7]

@@ -1,0 +1,56 @@
+"""Runs that any release has stored must open and finish."""
+
+import pytest
+
+from celery_queuety import StoreFormatError
+from celery_queuety.engine import names
+from celery_queuety.engine.storage import Change
+from tests.store.opening import server_of
+from tests.store.stored_runs import steps
+from tests.store.stored_runs.dumps import DIRECTORY, STORES
+from tests.store.stored_runs.state import STATE
+from tests.support.probe import Probe
+from tests.support.waiting import TIMEOUT
+
+RELEASES = sorted(path.name for path in DIRECTORY.glob("*.*.*") if path.is_dir())
+
+
+@pytest.fixture(params=STORES)
+def restored(request, new_cluster, release):
+    file_name, _, load = STORES[request.param]
+    cluster = new_cluster(store=server_of(request, request.param), steps=[steps.__name__], queuety_lease=2)
+    load(cluster.settings["queuety_store_url"], (DIRECTORY / release / file_name).read_text())
+    return cluster
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_stored_runs_open_and_finish(restored):
+    queuety = restored.queuety
+    found = {info.name: queuety.get_run(info.id) for info in queuety.list_runs()}
+    failed, waiting, halfway = found["failed"], found["waiting"], found["halfway"]
+    reserved = STATE | {"reserved": STATE["total"]}
+    assert [run.status for run in (failed, waiting, halfway)] == ["failed", "waiting", "running"]
+    assert [run.describe().state for run in found.values()] == [reserved] * 3
+    assert failed.describe().error.message == "card declined"
+    assert queuety.workflow("waiting").then(steps.ship).dispatch(idempotency_key=7) == waiting
+
+    restored.launch_worker()
+    assert queuety.retry_workflow(name="failed", force=True) == [failed.id]
+    waiting.signal("paid", {"paid": True})
+
+    assert failed.get(TIMEOUT) == reserved | {"charged": STATE["total"], "shipped": True}
+    assert waiting.get(TIMEOUT) == reserved | {"paid": True, "shipped": True}
+    assert halfway.get(TIMEOUT) == reserved | {"packed": True, "shipped": True}
+    ran = [Probe(run.id).records("ran") for run in (failed, waiting, halfway)]
+    assert ran == [["charge", "ship"], ["ship"], ["pack", "ship"]]
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_run_in_a_newer_format_is_refused_by_name_and_left_alone(restored):
+    store, (info,) = restored.queuety.runtime.store, restored.queuety.list_runs(status="failed")
+    record = names.run(info.id)
+    newer = store.scan(record)["head"].replace('"format":1,', '"format":99,')
+    store.apply(Change(writes={record: {"head": newer}}))
+    with pytest.raises(StoreFormatError, match=r"format 99.*Upgrade celery-queuety"):
+        restored.queuety.retry_workflow(info.id)
+    assert store.scan(record)["head"] == newer
