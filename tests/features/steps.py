@@ -67,9 +67,15 @@ broken = noted("broken", broken=True)
 
 @step
 def meet(state, item):
-    """Returns only if `parties` items run at once."""
-    probe_of(state).barrier("meeting", state["parties"])
+    """A true item returns only once `parties` of them run at the same time."""
+    if item:
+        probe_of(state).barrier("meeting", state["parties"])
     return os.getpid()
+
+
+@step
+def meet_as_branch(state):
+    meet(state, True)
 
 
 @step

@@ -6,6 +6,8 @@ from datetime import datetime, timezone
 import pytest
 
 from celery_queuety import Progress, WorkflowCancelled, WorkflowFailed, WorkflowNotFound, step
+from celery_queuety.engine import names
+from celery_queuety.engine.storage import Span
 from tests.features import steps
 from tests.features.steps import alert, broken, first, last, refund, release, slow
 from tests.support.probe import Probe
@@ -45,6 +47,28 @@ def failure_of(run):
 def test_items_spread_over_processes(flow):
     run, _ = start(flow.for_each("items", steps.meet, result_key="pids"), items=[1, 2], parties=2)
     assert len(set(run.get(TIMEOUT)["pids"])) == 2
+
+
+def test_slow_items_among_quick_ones_do_not_wait_for_each_other(flow):
+    items = [*[False] * 300, True, True, *[False] * 300]
+    run, _ = start(flow.for_each("items", steps.meet, result_key="pids"), items=items, parties=2)
+    assert len(set(run.get(TIMEOUT)["pids"][300:302])) == 2
+
+
+def test_wide_stages_spread_to_a_worker_that_starts_later(new_cluster):
+    cluster = new_cluster(steps=STEPS)
+    cluster.start_worker(pool="threads", concurrency=2)
+    store = cluster.queuety.runtime.store
+    wait_until(lambda: store.count([Span(names.slots("celery"))])[0], "the worker to report its size")
+    flow = cluster.queuety.workflow("wide")
+    workflows = [flow.parallel([steps.meet_as_branch] * 40), flow.for_each("items", steps.meet)]
+    # The first worker keeps what it has prefetched, so not all forty can meet.
+    runs = [start(workflow, items=[True] * 40, parties=25)[0] for workflow in workflows]
+    assert [sum(bool(job.task_id) for job in run.describe().jobs) for run in runs] == [8, 8]
+
+    cluster.start_worker(pool="threads", concurrency=60)
+    for run in runs:
+        run.get(TIMEOUT)
 
 
 def test_concurrency_caps_items_in_flight_and_results_keep_item_order(flow):
