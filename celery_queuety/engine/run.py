@@ -11,7 +11,7 @@ import msgspec
 
 from celery_queuety.engine import indexing, names
 from celery_queuety.engine.plan import MERGE, Plan, Stage, StepRef
-from celery_queuety.engine.records import Failure, Head, Job, JobStatus, Visit, dump, load_head, load_job
+from celery_queuety.engine.records import Failure, Head, Job, JobStatus, Visit, dump, load_job
 from celery_queuety.errors import DataLost
 
 if TYPE_CHECKING:
@@ -36,10 +36,12 @@ class OpenRun:
         self.record = names.run(run_id)
         self.jobs_record = names.jobs(run_id)
         self.head_text = stored
+        self._stored_head = head.__copy__() if stored else None
         self.job_texts: dict[str, str] = {}
         """Like `head_text`: as read, and after `flush` as written."""
         self.deleted = False
         self._jobs: dict[str, Job] = {}
+        self._stored_jobs: dict[str, Job] = {}
         self._discarded: set[str] = set()
         self._plan: Plan | None = None
 
@@ -60,7 +62,7 @@ class OpenRun:
 
     @property
     def stage(self) -> Stage:
-        return self.plan.stages[self.head.stage]
+        return (self._plan or self.plan).stages[self.head.stage]
 
     @property
     def results_record(self) -> str:
@@ -69,7 +71,10 @@ class OpenRun:
     def step_of(self, job: Job) -> StepRef:
         if job.kind == "merge":
             return MERGE
-        return job.ref or self.plan.stages[job.stage].steps[job.branch if job.kind == "step" else 0]
+        return (
+            job.ref
+            or (self._plan or self.plan).stages[job.stage].steps[job.branch if job.kind == "step" else 0]
+        )
 
     def job(self, key: str) -> Job | None:
         if key not in self._jobs:
@@ -78,7 +83,8 @@ class OpenRun:
                 if not self.tx.get(self.jobs_record, "@"):
                     raise DataLost(self.id, "jobs")
                 return None
-            self._jobs[key], self.job_texts[key] = load_job(text), text
+            job = self._jobs[key] = load_job(text)
+            self.job_texts[key], self._stored_jobs[key] = text, job.__copy__()
         return self._jobs[key]
 
     def add_job(self, job: Job) -> Job:
@@ -120,9 +126,7 @@ class OpenRun:
         old, new = self.head_text, "" if self.deleted else dump(self.head)
         if new != old:
             tx.put(self.record, "head", new, unique=not self.deleted)
-            indexing.move_run(
-                tx, self.id, load_head(old) if old else None, None if self.deleted else self.head
-            )
+            indexing.move_run(tx, self.id, self._stored_head, None if self.deleted else self.head)
             self.head_text = new
         for key, job in self._jobs.items():
             old, new = self.job_texts[key], "" if self.deleted or key in self._discarded else dump(job)
@@ -131,5 +135,5 @@ class OpenRun:
             if not old and job.status is JobStatus.RUNNING:
                 tx.get(self.jobs_record, key, guess="")  # only a guarded field can bear witness
             tx.put(self.jobs_record, key, new, unique=bool(new))
-            indexing.move_job(tx, self.id, load_job(old) if old else None, job if new else None)
+            indexing.move_job(tx, self.id, self._stored_jobs.get(key), job if new else None)
             self.job_texts[key] = new

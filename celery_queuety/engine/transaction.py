@@ -113,13 +113,16 @@ class Transaction:
         for run in self._runs.values():
             run.flush()
 
+    def release(self) -> None:
+        """Let go of its runs. They refer back to it, and collecting such cycles at every step is slow."""
+        self._runs.clear()
+        self.offers, self.claim, self.events, self.sequel = [], None, [], None
+
     def start_over(self) -> None:
         """Forget all but the guards."""
         self.change = Change(equal=self.change.equal)
-        self.offers, self.claim, self.events, self.follow_ups, self.witnesses = [], None, [], [], []
-        self.sequel = None
-        self._receipt = None
-        self._runs.clear()
+        self.release()
+        self.follow_ups, self.witnesses, self._receipt = [], [], None
         self._agenda.clear()
         for entry in self._spent:
             self.unindex(*entry)

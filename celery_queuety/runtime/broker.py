@@ -84,10 +84,15 @@ class Broker:
     def _publish(self, messages: Sequence[Message]) -> None:
         send = tracing.in_own_trace(self._app.amqp.send_task_message)
         with self.producer() as producer:
+            declared = producer.connection.declared_entities
             batched = len(messages) > 1 and hasattr(producer, "batch")  # kombu 5.7 and later
             with producer.batch() if batched else nullcontext():
                 for name, content, options in messages:
-                    send(producer, name, content, **{**options, "retry": False, "timeout": TIMEOUT})
+                    sending = {**options, "retry": False, "timeout": TIMEOUT}
+                    # kombu copies the queue before it looks whether it has been declared.
+                    if hash(options.get("queue")) in declared:
+                        sending["declare"] = ()
+                    send(producer, name, content, **sending)
 
     def _connect(self) -> Any:
         timeouts = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "read_timeout": TIMEOUT}

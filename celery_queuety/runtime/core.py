@@ -82,6 +82,8 @@ class Runtime:
     def follow_through(self, tx: Transaction) -> None:
         """Send, report and follow up on an applied change."""
         self._announce(tx)
+        if not tx.follow_ups:
+            return
         due = deque(tx.follow_ups)
         try:
             while due:

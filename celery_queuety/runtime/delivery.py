@@ -90,6 +90,7 @@ class Delivery:
             self._next = Attempt(self, tx.claim, prefetched)
         elif sequel := tx.sequel and tx.sequel(prefetched):
             self.apply(*sequel)
+        tx.release()
         return result
 
     def terms(self, run: OpenRun, step: StepRef) -> Terms:

@@ -24,18 +24,19 @@ class Router:
         self._app = app
         self._catalog = catalog
         self._store = store
-        self._routes: dict[tuple[bytes, str | None, int | None], tuple[Resolved, Any, Route]] = {}
+        self._routes: dict[tuple[bytes, str | None, int | None], tuple[Resolved, Route]] = {}
         self._slots: dict[str, tuple[float, int]] = {}
 
     def route(self, run: OpenRun, step: StepRef) -> Route:
         return self.route_for(step, run.head.queue, run.head.priority, run.id)
 
     def route_for(self, step: StepRef, queue: str | None, priority: int | None, run_id: str) -> Route:
-        resolved, router = self._catalog.resolve(step), self._app.amqp.router
+        resolved = self._catalog.resolve(step)
         key = (step.identity, queue, priority)
         cached = self._routes.get(key)
-        if cached and cached[0] is resolved and cached[1] is router:
-            return cached[2]
+        if cached and cached[0] is resolved:
+            return cached[1]
+        router = self._app.amqp.router
         try:
             route = self._look_up(resolved, router, queue, priority, run_id)
         except QueueNotFound as error:
@@ -48,7 +49,7 @@ class Router:
         if all(isinstance(table, MapRoute) for table in router.routes):
             if len(self._routes) > CACHED_STEPS:
                 self._routes = {}
-            self._routes[key] = (resolved, router, route)
+            self._routes[key] = (resolved, route)
         return route
 
     def slots(self, queue: str) -> int:
