@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from celery_queuety.engine import indexing, names
 from celery_queuety.engine.plan import MERGE, Plan, Stage, StepRef
@@ -36,7 +37,7 @@ class OpenRun:
         self.record = names.run(run_id)
         self.jobs_record = names.jobs(run_id)
         self.head_text = stored
-        self._stored_head = head.__copy__() if stored else None
+        self._stored_head = replace(head) if stored else None
         self.job_texts: dict[str, str] = {}
         """Like `head_text`: as read, and after `flush` as written."""
         self.deleted = False
@@ -84,7 +85,7 @@ class OpenRun:
                     raise DataLost(self.id, "jobs")
                 return None
             job = self._jobs[key] = load_job(text)
-            self.job_texts[key], self._stored_jobs[key] = text, job.__copy__()
+            self.job_texts[key], self._stored_jobs[key] = text, replace(job)
         return self._jobs[key]
 
     def add_job(self, job: Job) -> Job:
