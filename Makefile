@@ -15,7 +15,7 @@ demo: redis
 test: $(VENV)/.group-test redis
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
-lint: $(VENV)/.group-lint
+lint: $(VENV)/.group-lint $(VENV)/.group-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
