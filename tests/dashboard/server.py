@@ -1,4 +1,5 @@
 import re
+import signal
 
 from tests.support.cluster import APP
 from tests.support.process import Process
@@ -6,6 +7,10 @@ from tests.support.worker import ROOT, celery_command
 
 
 class PrintsLink(Process):
+    def __init__(self, env):
+        # A test run that was started in the background would pass on that it ignores Ctrl-C.
+        super().__init__(env, cwd=ROOT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+
     def ready(self):
         return self.link
 
@@ -23,7 +28,7 @@ class DashboardCommand(PrintsLink):
     """`celery -A app queuety dashboard`, on a cluster's store."""
 
     def __init__(self, cluster, *options, env=None):
-        super().__init__({**cluster.env(), **(env or {})}, cwd=ROOT)
+        super().__init__({**cluster.env(), **(env or {})})
         self._options = options
 
     def command(self):

@@ -6,7 +6,6 @@ import psutil
 
 from celery_queuety import RunStatus
 from tests.dashboard.server import PrintsLink
-from tests.support.worker import ROOT
 
 
 class Example(PrintsLink):
@@ -15,7 +14,7 @@ class Example(PrintsLink):
 
 
 def test_the_example_has_runs_in_every_status_and_leaves_nothing(tmp_path):
-    with Example({"TMPDIR": str(tmp_path)}, cwd=ROOT) as example:
+    with Example({"TMPDIR": str(tmp_path)}) as example:
         with httpx.Client(trust_env=False, follow_redirects=True) as visitor:
             overview = visitor.get(example.link).text
         assert [status for status in RunStatus if f"status={status}" not in overview] == []
