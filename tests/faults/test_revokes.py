@@ -8,7 +8,6 @@ from tests.faults.helpers import (
     STEPS,
     TIMEOUT,
     attempts,
-    client_of,
     copy_of_message,
     failure,
     start_workers,
@@ -16,6 +15,7 @@ from tests.faults.helpers import (
     wait_for_patrols,
 )
 from tests.support.probe import Probe
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +48,20 @@ def test_a_terminated_job_is_buried_until_a_person_retries_it(cluster, pool):
 
 
 def test_a_revoked_job_is_buried_and_never_starts_however_many_copies_of_its_message_come(cluster):
-    run = cluster.queuety.workflow("revoked").then(steps.first).dispatch(queue="later")
+    worker, flow = cluster.workers["prefork"], cluster.queuety.workflow("revoked")
+    busy = flow.then(steps.gated).dispatch_many([{}, {}], queue="prefork")
+    for each in busy:
+        started(each, "gated")
+    run = flow.then(steps.first).dispatch(queue="later")
     copy_of_message(cluster, "later")()
-    assert client_of(cluster).llen("later") == 2
+    received = len(worker.log_lines("received"))
+    cluster.app.control.add_consumer("later", destination=[worker.hostname])
+    wait_until(lambda: len(worker.log_lines("received")) >= received + 2, "both copies to be prefetched")
     task_id = revoke(cluster, "prefork", run)
-    cluster.app.control.add_consumer("later", destination=[cluster.workers["prefork"].hostname])
+    for each in busy:
+        Probe(each.id).open(1)
     assert failure(run) == f"TaskRevokedError: Its task {task_id} was revoked."
+    wait_until(lambda: len(worker.log_lines("Discarding revoked task")) >= 2, "both copies to be discarded")
     assert attempts(run, "first") == []
 
 

@@ -1,11 +1,12 @@
 """The store restarts, stops answering, or fails over."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from celery_queuety import StoreUnavailable, step
+from celery_queuety import StoreUnavailable, WorkflowNotFound, step
 from tests.faults import steps
 from tests.faults.helpers import (
     LEASE,
@@ -17,7 +18,6 @@ from tests.faults.helpers import (
     failure,
     start_workers,
     started,
-    wait_for_patrols,
     wait_until_held,
 )
 from tests.support.probe import Probe
@@ -34,15 +34,17 @@ def store():
 
 def test_results_are_kept_through_an_outage_of_several_leases(new_cluster, store):
     cluster = new_cluster(store=store, steps=STEPS, queuety_lease=LEASE)
+    doomed = cluster.launch_worker("-Q", "doomed", pool="solo")
     workers = start_workers(cluster)
     flow = cluster.queuety.workflow("outage", max_attempts=1).then(steps.gated).then(steps.last)
     runs = [flow.dispatch(queue=pool) for pool in POOLS]
-    outlasting = flow.dispatch(queue="threads")
-    for run in (*runs, outlasting):
+    outlasting, orphaned = flow.dispatch(queue="threads"), flow.dispatch(queue="doomed")
+    for run in (*runs, outlasting, orphaned):
         started(run, "gated")
     with ThreadPoolExecutor() as threads:
         waits = [threads.submit(run.get, TIMEOUT) for run in runs]
         store.signal(signal.SIGSTOP)
+        doomed.kill()
         for run in runs:
             Probe(run.id).open(1)
         for worker in workers.values():
@@ -50,11 +52,13 @@ def test_results_are_kept_through_an_outage_of_several_leases(new_cluster, store
         store.kill()
         with pytest.raises(StoreUnavailable):
             flow.dispatch()
+        back = time.time()
         store.start()
         assert [wait.result() for wait in waits] == [{"start": 1, "last": True}] * len(POOLS)
 
     # Every lease had run out, but the workers get to renew before any is taken.
-    wait_for_patrols(cluster, leases=0.5)
+    assert failure(orphaned).type == "WorkerLostError"
+    assert orphaned.describe().ended_at.timestamp() >= back + LEASE / 3
     Probe(outlasting.id).open(1)
     assert outlasting.get(TIMEOUT) == {"start": 1, "last": True}
     assert all(worker.running for worker in workers.values())
@@ -100,6 +104,26 @@ def test_a_time_limit_spent_waiting_for_the_store_uses_no_attempt(new_cluster, s
     assert attempts(hard, "gated") == [1, 1]
     assert failure(once).type == "TimeLimitExceeded"
     assert attempts(once, "gated") == [1]
+
+
+def test_a_store_that_loses_its_latest_writes_repeats_the_jobs_that_they_recorded(new_cluster):
+    with RedisServer() as store:
+        cluster = new_cluster(store=store, steps=STEPS, queuety_lease=LEASE)
+        cluster.start_worker()
+        flow = cluster.queuety.workflow("rolled back", backoff=0).then(steps.first)
+        run = flow.then(steps.gated).then(steps.last).dispatch()
+        started(run, "gated")
+        store.client().save()
+        Probe(run.id).open(1)
+        assert run.get(TIMEOUT)["start"] == 1
+        too_late = flow.dispatch()
+        store.restart()
+
+        Probe(run.id).open(2)
+        assert run.get(TIMEOUT) == {"first": True, "start": 2, "last": True}
+        assert [attempts(run, name) for name in ("first", "gated", "last")] == [[1], [1, 2], [1, 1]]
+        with pytest.raises(WorkflowNotFound):
+            too_late.get(TIMEOUT)
 
 
 def test_runs_go_on_after_a_sentinel_failover(new_cluster):
