@@ -82,6 +82,10 @@ class PermanentError(QueuetyError):
     """Raise it in a step to bury the job at once."""
 
 
+class WaitInsideStep(WorkflowStateError, PermanentError):
+    """A step waited for a run, which no further attempt would mend."""
+
+
 class RetryAfter(QueuetyError):
     """Raise it in a step to use one attempt and choose the wait before the next."""
 

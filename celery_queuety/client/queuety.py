@@ -262,7 +262,9 @@ class Queuety:
 def _as_id(run: Any) -> str:
     text = str(run.id if isinstance(run, Run) else run).strip().lower()
     if not re.fullmatch(r"[0-9a-f-]{36}", text):
-        raise WorkflowNotFound(f"There is no run {run!r:.80}: that is not a run's id.")
+        raise WorkflowNotFound(
+            f"There is no run {run!r:.80}: that is not a run's id. A workflow goes by name=."
+        )
     return text
 
 

@@ -17,6 +17,7 @@ from celery_queuety.engine.transaction import Transaction
 from celery_queuety.engine.views import ErrorInfo, History, RunInfo
 from celery_queuety.errors import (
     StoreUnavailable,
+    WaitInsideStep,
     WorkflowCancelled,
     WorkflowFailed,
     WorkflowNotFound,
@@ -154,7 +155,7 @@ class Wait:
 
     def __init__(self, run: Run, timeout: float | timedelta | None) -> None:
         if current_attempt.get():
-            raise WorkflowStateError(
+            raise WaitInsideStep(
                 "Never wait for a run inside a step: with every worker waiting, nothing would run. Give the "
                 "other workflow to .then() or .parallel() as a step."
             )
@@ -194,6 +195,8 @@ class Wait:
         if status.ended:
             raise failed(run.id, ErrorInfo.of(run.failure(lifecycle.failure_number(run.head))))
         self._last_seen, self._recheck = f"It is {status}.", RECHECK
+        if self.time_left() == 0:
+            self._last_seen += describing.what_it_waits_for(run)
         return None
 
 

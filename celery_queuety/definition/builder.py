@@ -35,8 +35,10 @@ class Builder(WorkflowLike):
     def plan(self) -> Plan:
         return compile_plan(self.blueprint)
 
-    def then(self: B, step: Any, **stage_options: str | None) -> B:
+    def then(self: B, step: Any, *more: Any, **stage_options: str | None) -> B:
         """Run one step."""
+        if more:
+            raise DefinitionError("then takes one step: write `.then(A).then(B)`, or `.parallel([A, B])`.")
         return self._stage("then", [_usable(step)], stage_options)
 
     def parallel(self: B, steps: Iterable[Any], *more: Any, **stage_options: str | None) -> B:

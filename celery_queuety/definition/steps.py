@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, overload
+from typing import Any, ClassVar, Literal, NoReturn, Protocol, overload
 
 from celery import Task
 from celery.canvas import Signature
@@ -74,6 +74,11 @@ class StepDefinition:
             )
         return self.target(*args, **kwargs)
 
+    def delay(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise runs_only_in_a_workflow(self.name)
+
+    apply_async = delay
+
     def __repr__(self) -> str:
         return f"<step {'of a task' if self.kind == 'task' else self.label}>"
 
@@ -105,7 +110,18 @@ class StepDefinition:
             raise DefinitionError(
                 f"{self.label}.__init__ must take no arguments: workers create the step."
             ) from None
-        return checked(self.target().config() or {}, f"{self.label}.config()")
+        if inspect.isabstract(self.target):
+            missing = ", ".join(sorted(self.target.__abstractmethods__))
+            raise DefinitionError(f"{self.label} is abstract, so it can't be a step: it lacks {missing}.")
+        config = self.target().config() or {}
+        options = checked(config, f"{self.label}.config()")
+        for option in (*STEP_OPTIONS, "max_retries"):
+            if getattr(self.target, option, None) is not None and not _is_used(option, config):
+                raise DefinitionError(
+                    f"{self.label}.{option} is not read as an option. Write `def config(self): return "
+                    "{...}` with the options, or rename the attribute."
+                )
+        return options
 
     @cached_property
     def name(self) -> str:
@@ -192,6 +208,10 @@ def _not_a_step(thing: Any) -> str:
         )
     if inspect.isfunction(thing) and thing.__name__ == "<lambda>":
         return "A lambda can't be a step, because workers find steps by name. Write `@step` over a `def`."
+    if inspect.isfunction(thing) and isinstance(getattr(thing, "__wrapped__", None), StepDefinition):
+        return (
+            f"A decorator hides the step {thing.__name__}. Write `@step` above all of its other decorators."
+        )
     if inspect.isfunction(thing):
         return f"{thing.__name__} is not a step yet. Write `@step` above `def {thing.__name__}(state):`."
     if isinstance(thing, list | tuple | set):
@@ -200,6 +220,20 @@ def _not_a_step(thing: Any) -> str:
         f"{thing!r:.80} is not a step. Give a Step subclass, a @step function, step(a_task), "
         "a step's name or a workflow."
     )
+
+
+def runs_only_in_a_workflow(name: str) -> DefinitionError:
+    return DefinitionError(
+        f"{name} is a step, and runs only in a workflow: queuety.workflow(...).then(the_step).dispatch(state)."
+    )
+
+
+def is_base(cls: type) -> bool:
+    return inspect.isabstract(cls) or bool(cls.__subclasses__())
+
+
+def _is_used(attribute: str, config: Mapping[str, Any]) -> bool:
+    return ("max_attempts" if attribute == "max_retries" else attribute) in config
 
 
 def _is_task(thing: Any) -> bool:
@@ -219,7 +253,7 @@ def _reserve(name: str, definition: StepDefinition) -> None:
     if _origin(earlier) != _origin(definition):
         raise DefinitionError(
             f"Two different steps are named {name!r}: {_place(earlier)} and {_place(definition)}. "
-            "Give one of them another name with name=."
+            "Give one of them another name, with name= or in its own config()."
         )
     if earlier.options.get("rate_limit") != definition.options.get("rate_limit"):
         raise DefinitionError(
@@ -246,4 +280,5 @@ def _line(definition: StepDefinition) -> int | None:
 def _place(definition: StepDefinition) -> str:
     if definition.kind == "task":
         return f"the task {definition.target.name}"
-    return f"{definition.target.__module__}.{definition.label} (line {_line(definition)})"
+    line = f" (line {_line(definition)})" if definition.kind == "function" else ""
+    return f"{definition.target.__module__}.{definition.label}{line}"

@@ -54,6 +54,20 @@ def describe(run: OpenRun, *, with_state: bool) -> RunInfo:
     return RunInfo(**vars(summary), state=state, stages=stages, jobs=shown)
 
 
+def what_it_waits_for(run: OpenRun) -> str:
+    """A sentence about a job that no worker has started, if there is one."""
+    unstarted = [job for job in run.scan_jobs()[0] if jobs.is_on_offer(run, job) and job.task_id]
+    if not unstarted:
+        return ""
+    job = min(unstarted, key=lambda job: (not job.unknown_since, job.branch))
+    if job.unknown_since:
+        return (
+            f" A worker on the queue {job.queue!r} lacks the step {job.step}: declare it in a module that "
+            "workers import."
+        )
+    return f" The step {job.step} waits for a worker on the queue {job.queue!r}."
+
+
 def job_order(job: Job) -> tuple[int, int, int]:
     place = {"merge": 1, "hook": 2, "undo": 3}.get(job.kind, 0)
     return job.visit, place, -job.branch if job.kind == "undo" else job.branch

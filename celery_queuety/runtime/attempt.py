@@ -19,6 +19,7 @@ from celery_queuety.errors import DataLost, InvalidState, PermanentError
 from celery_queuety.runtime import existing, failures
 from celery_queuety.runtime.context import StepContext
 from celery_queuety.runtime.reporting import logger
+from celery_queuety.runtime.task_methods import StepCall
 
 if TYPE_CHECKING:
     from celery_queuety.runtime.delivery import Delivery
@@ -33,7 +34,7 @@ class Attempt:
         self.step = self.runtime.catalog.resolve(run.step_of(job))
         self.task = self.step.task
         self.inputs: Inputs | None = None
-        self.task_arguments: existing.Arguments = ((), {})
+        self.task_call: StepCall | None = None
         self.returned: Any = None
         self.begun = False
         self.recorded = False
@@ -90,8 +91,10 @@ class Attempt:
         definition = self.task.definitions[-1]
         if self.task.original:
             item_key = self.plan.stages[self.job.stage].item_key if item else None
-            self.task_arguments = existing.arguments_for(self.task.original, state, tuple(item), item_key)
-            return existing.call(self.task, self.task_arguments)
+            arguments = existing.arguments_for(self.task.original, state, tuple(item), item_key)
+            is_last = self.job.attempt >= self.step.options.get("max_attempts", existing.UNLIMITED)
+            self.task_call = StepCall(arguments, is_last=is_last)
+            return existing.call(self.task, self.task_call)
         return (definition.target().handle if definition.kind == "class" else definition.target)(state, *item)
 
     def setback_for(self, error: Exception) -> Setback:

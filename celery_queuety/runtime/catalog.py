@@ -64,7 +64,9 @@ class Catalog:
         for definition in list(steps.declared):
             has_config = definition.kind == "class" and definition.target.config is not steps.Step.config
             if definition not in self._installed and (classes or not has_config):
-                with suppress(*[Exception] * lenient):
+                # A base class need not work on its own.
+                is_base = definition.kind == "class" and steps.is_base(definition.target)
+                with suppress(*[Exception] * (lenient or is_base)):
                     self._install(definition)
 
     def require(self, step: StepRef) -> None:

@@ -9,15 +9,17 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from celery import states
 from celery.app.task import Context
 from celery.exceptions import MaxRetriesExceededError, Retry
 
 from celery_queuety.errors import PermanentError
 from celery_queuety.runtime.context import current_attempt
+from celery_queuety.runtime.task_methods import Arguments, StepCall
 
 UNLIMITED = 10**9
 Parameter = inspect.Parameter
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_STATES = {"on_success": states.SUCCESS, "on_retry": states.RETRY, "on_failure": states.FAILURE}
 _INHERITED = ("rate_limit", "time_limit", "soft_time_limit", "acks_late", "send_events", "throws")
 
 
@@ -78,16 +80,16 @@ def arguments_for(
     return tuple(values.pop(p.name, p.default) for p in named if p.kind is p.POSITIONAL_ONLY), values
 
 
-def call(task: Any, arguments: Arguments) -> Any:
-    original, (args, kwargs) = task.original, arguments
-    with _as_original(task, arguments):
+def call(task: Any, this: StepCall) -> Any:
+    original, (args, kwargs) = task.original, this.arguments
+    with _as_original(task, this):
         try:
             original.before_start(task.request.id, args, kwargs)
             returned = original(*args, **kwargs)
-            if isinstance(returned, Retry):  # self.retry(throw=False)
-                raise returned
+            if this.retry:
+                raise this.retry
         except Retry as retry:
-            if retry.sig and (tuple(retry.sig.args), retry.sig.kwargs) != arguments:
+            if retry.sig and (tuple(retry.sig.args), retry.sig.kwargs) != this.arguments:
                 raise PermanentError(
                     f"{original.name} called self.retry() with new arguments, but as a step it is filled "
                     "from the state on every attempt. Call self.retry() without args or kwargs."
@@ -107,10 +109,11 @@ def wait_asked_by(retry: Retry) -> float | None:
 
 
 @contextmanager
-def _as_original(task: Any, arguments: Arguments) -> Iterator[None]:
+def _as_original(task: Any, this: StepCall) -> Iterator[None]:
+    args, kwargs = this.arguments
     # is_eager keeps self.retry() from publishing.
-    request = Context(vars(task.request), args=arguments[0], kwargs=arguments[1], is_eager=True, chord=None)
-    request._protected = 0
+    request = Context(vars(task.request), args=args, kwargs=kwargs, is_eager=True, chord=None)
+    request._protected, request.queuety_call = 0, this
     task.original.request_stack.push(request)
     try:
         yield
@@ -145,6 +148,10 @@ class ForwardsHooks:
 
     def _forward(self, hook: str, before: list[Any], *after: Any) -> None:
         attempt = current_attempt.get()
-        arguments = attempt.task_arguments if attempt else ((), {})
-        with _as_original(self, arguments):
-            getattr(self.original, hook)(*before, *arguments, *after)
+        this = (attempt and attempt.task_call) or StepCall()
+        if this.reported_state and hook in _STATES:
+            # Whoever follows its progress must see it end. The result itself stays in the store.
+            outcome = None if hook == "on_success" else before[0]
+            self.original.backend.store_result(before[1], outcome, _STATES[hook])
+        with _as_original(self, this):
+            getattr(self.original, hook)(*before, *this.arguments, *after)

@@ -37,8 +37,9 @@ def _log(event: Event, error: ErrorInfo) -> None:
             with sentry.one_event(workflow, run.id, error, will_be_raised=False):
                 logger.error("Workflow %r run %s failed: %s", workflow, run.id, cause)
         return
-    line = "Workflow %r run %s: step %s failed on attempt %d and %s: %s"
-    about = (workflow, run.id, _one_line(job.step), job.attempt)
+    line = "Workflow %r run %s: step %s %s and %s: %s"
+    how = f"failed on attempt {job.attempt}" if job.attempt else "could not start"
+    about = (workflow, run.id, _one_line(job.step), how)
     if event.kind == "job_buried":
         here = current_attempt.get()
         is_running_here = bool(here and here.begun and (here.run_id, here.job.key) == (run.id, job.key))

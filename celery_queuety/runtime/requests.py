@@ -73,7 +73,9 @@ class JobRequest(Request):  # type: ignore[misc]
             return Failure("WorkerLostError", message)
         if isinstance(error, Terminated | TimeLimitExceeded):
             return None  # the revoke's signal and on_timeout say more
-        if isinstance(error, WorkerLostError | SystemExit):
+        if isinstance(error, SystemExit):
+            return Failure("WorkerLostError", f"The step called sys.exit({error.code!r}).")
+        if isinstance(error, WorkerLostError):
             return Failure("WorkerLostError", f"The step's process died. {error}")
         return Failure(type(error).__name__, str(error))
 

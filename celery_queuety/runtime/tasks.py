@@ -8,10 +8,9 @@ from celery import Task
 from celery.backends.base import DisabledBackend
 from celery.exceptions import Retry
 
-from celery_queuety.definition.steps import StepDefinition
+from celery_queuety.definition.steps import StepDefinition, runs_only_in_a_workflow
 from celery_queuety.engine.plan import MERGE
-from celery_queuety.errors import DefinitionError
-from celery_queuety.runtime import existing
+from celery_queuety.runtime import existing, task_methods
 from celery_queuety.runtime.context import current_attempt
 
 BY_NAME_TASK = "queuety.step"
@@ -59,17 +58,17 @@ class JobTask:
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         attempt = current_attempt.get()
         if attempt is None or attempt.task is not self or attempt.begun:
-            raise self._outside_a_run()
+            raise runs_only_in_a_workflow(self.name)
         attempt.perform(lambda: super(JobTask, self).__call__(*args, **kwargs))  # type: ignore[misc]
 
     def run(self, *args: Any, **kwargs: Any) -> None:
         attempt = current_attempt.get()
         if attempt is None:
-            raise self._outside_a_run()
+            raise runs_only_in_a_workflow(self.name)
         attempt.call_step()
 
     def apply_async(self, *args: Any, **kwargs: Any) -> None:
-        raise self._outside_a_run()
+        raise runs_only_in_a_workflow(self.name)
 
     apply = apply_async
 
@@ -82,18 +81,13 @@ class JobTask:
             return self.celery_tracer(task_id, args, kwargs, request)
         return self.app.queuety.live_runtime.deliver(self, task_id, args, kwargs, request)
 
-    def _outside_a_run(self) -> DefinitionError:
-        return DefinitionError(
-            f"{self.name} is a step, and runs only in a workflow: "
-            f"queuety.workflow(...).then(the_step).dispatch(state)."
-        )
-
 
 def register_step(app: Any, definition: StepDefinition) -> Any:
     target = definition.target
     attributes = {key: value for key, value in definition.options.items() if key == "rate_limit"}
     if definition.kind == "task":
         original = app.tasks.get(target.name) or target
+        task_methods.intercept(original)
         attributes = existing.inherited_attributes(original) | attributes
         bases: tuple[type, ...] = (JobTask, existing.ForwardsHooks, Task)
         class_name = f"{original.__name__}_step"

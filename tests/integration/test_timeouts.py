@@ -1,0 +1,23 @@
+import pytest
+
+from celery_queuety import WorkflowTimeout, step
+from tests.support.waiting import wait_until
+
+
+def timeout_of(run):
+    with pytest.raises(WorkflowTimeout) as raised:
+        run.get(timeout=0.05)
+    return str(raised.value)
+
+
+def test_a_timeout_names_the_queue_that_no_worker_serves(workflow):
+    run = workflow.then(step("elsewhere.work", queue="unserved")).dispatch()
+
+    assert "elsewhere.work waits for a worker on the queue 'unserved'" in timeout_of(run)
+
+
+def test_a_timeout_names_the_step_that_workers_lack(workflow):
+    run = workflow.then("mistyped.name").dispatch()
+
+    wait_until(lambda: "lacks the step mistyped.name" in timeout_of(run), "a worker to decline the job")
+    run.cancel()
