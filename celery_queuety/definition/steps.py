@@ -224,7 +224,8 @@ def _not_a_step(thing: Any) -> str:
 
 def runs_only_in_a_workflow(name: str) -> DefinitionError:
     return DefinitionError(
-        f"{name} is a step, and runs only in a workflow: queuety.workflow(...).then(the_step).dispatch(state)."
+        f"{name} is a step, and runs only in a workflow: "
+        "queuety.workflow(...).then(the_step).dispatch(state)."
     )
 
 

@@ -95,7 +95,7 @@ def test_replace_is_refused_before_the_replacement_runs(queuety, workflow):
     def replacing(self):
         return self.replace(other.s())
 
-    with pytest.raises(WorkflowFailed, match="can't call self.replace"):
+    with pytest.raises(WorkflowFailed, match=r"can't call self\.replace"):
         workflow.then(step(replacing)).dispatch().get()
     assert ran == []
 
