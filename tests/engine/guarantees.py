@@ -161,9 +161,10 @@ class CheckedWorld(World):
         elif job.status == "running" and not job.child and (old is None or job.tries != old.tries):
             self._check_start(model, old, job)
         model.jobs[job.key] = job
+        is_burial = job.status == "buried" and job.setbacks > (old.setbacks if old else 0)
         if job.status == "completed" or job.excused:
             self._follow_finish(model, job, attempt)
-        elif job.status == "buried" and job.kind != "hook" and job.visit == model.head.visit:
+        elif is_burial and job.kind != "hook" and job.visit == model.head.visit:
             assert model.head.status not in GOING_FORWARD, "a job was buried, and its run went on"
 
     def _follow_child(self, model, job, changes, attempt):
