@@ -23,6 +23,7 @@ SECTIONS = [
     "timers",
     "calls",
     "commands",
+    "dashboard",
     "postgres",
     "postgres_calls",
 ]

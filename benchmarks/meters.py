@@ -50,7 +50,7 @@ def metered(server: redis.Redis, side: Side) -> Iterator[Usage]:
     usage, processes = Usage(), side.processes()
     server.config_set("slowlog-log-slower-than", SLOW_MICROSECONDS, "slowlog-max-len", 100_000)
     server.slowlog_reset()
-    before = server.info("all")
+    memory_before, before = _data_memory(server), server.info("all")
     psutil.cpu_percent()
     with peak(lambda: max(process.memory_info().rss for process in processes)) as memory:
         yield usage
@@ -62,11 +62,18 @@ def metered(server: redis.Redis, side: Side) -> Iterator[Usage]:
 
     usage.redis_bytes = growth("total_net_input_bytes", "total_net_output_bytes")
     usage.redis_cpu_seconds = growth("used_cpu_sys", "used_cpu_user")
-    usage.redis_memory = growth("used_memory_dataset")
     usage.script_calls = _script_calls(after) - _script_calls(before)
     slow_calls = server.slowlog_get(-1)
     usage.longest_call_seconds = max((call["duration"] / 1e6 for call in slow_calls), default=0)
+    server.slowlog_reset()
+    usage.redis_memory = _data_memory(server) - memory_before
     usage.worker_memory = memory[0]
+
+
+def _data_memory(server: redis.Redis) -> int:
+    """Less the clients' buffers, which grow and shrink by more than a small run stores."""
+    clients, info = server.pipeline().client_list().info("memory").execute()
+    return info["used_memory"] - sum(int(client["tot-mem"]) for client in clients)
 
 
 def _script_calls(info: dict) -> int:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -29,6 +30,7 @@ KEY = "order-42"
 MIX = "Of the stored runs, 70% are completed, 20% failed and 10% asleep."
 # Calls use up failed and sleeping runs.
 FEWEST_RUNS = 500
+REPEATS = 15
 
 Call = Callable[[], Any]
 Calls = Callable[["StockedSide"], Iterator[tuple[str, list[Call]]]]
@@ -63,9 +65,9 @@ class StockedSide(queuety_side.QueuetySide):
 
 
 def time_as_store_grows(
-    lab: Lab, setup: Setup, sizes: list[int], options: Options, calls: Calls
+    lab: Lab, setup: Setup, sizes: list[int], options: Options, *suites: Calls
 ) -> list[dict[str, str]]:
-    """A row for each name that `calls` yields, with the median of its calls at each size."""
+    """A row for each name that a suite yields, with the median of its calls at each size."""
     side, rows = StockedSide(lab, setup), {}
     with running(side):
         with side.awake():
@@ -74,7 +76,7 @@ def time_as_store_grows(
             filling = timed(partial(copier.add, size - side.stored()))
             print(f"filled to {size:,} runs in {duration(filling)}", file=sys.stderr)
             check(side.stored(), size, "The number of stored runs")
-            for name, repeats in calls(side):
+            for name, repeats in chain.from_iterable(suite(side) for suite in suites):
                 taken = median(map(timed, repeats))
                 rows.setdefault(name, {"Call": name})[f"{size:,} runs"] = duration(taken)
     return list(rows.values())

@@ -9,12 +9,10 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.report import Table
 from benchmarks.sides.base import Setup
-from benchmarks.stock import COMPLETING, KEY, MIX, NAME, Call, StockedSide, time_as_store_grows
+from benchmarks.stock import COMPLETING, KEY, MIX, NAME, REPEATS, Call, StockedSide, time_as_store_grows
 from celery_queuety import Run
 from celery_queuety.engine import names
 from celery_queuety.engine.storage import Change, Take
-
-REPEATS = 15
 
 
 def run(lab: Lab, options: Options) -> Iterator[Table]:
