@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import select
+import selectors
 import threading
 import time
 import weakref
@@ -46,7 +46,7 @@ class Connection:
         return rows
 
     def execute(self, sql: bytes, parameters: Sequence[bytes] = ()) -> list[Any]:
-        self._wire.send_query_params(sql, parameters, result_format=pq.Format.BINARY)
+        self._wire.send_query_params(sql, [*parameters], result_format=pq.Format.BINARY)
         return self._reply()
 
     def _execute_prepared(self, sql: bytes, parameters: Sequence[bytes]) -> list[Any]:
@@ -54,17 +54,17 @@ class Connection:
             self._prepared[sql] = b"queuety_%d" % len(self._prepared)
             self._wire.send_prepare(self._prepared[sql], sql)
             self._reply()
-        self._wire.send_query_prepared(self._prepared[sql], parameters, result_format=pq.Format.BINARY)
+        self._wire.send_query_prepared(self._prepared[sql], [*parameters], result_format=pq.Format.BINARY)
         return self._reply()
 
     def _reply(self) -> list[Any]:
         wire = self._wire
         while wire.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+            self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE)
         results = []
         while True:
             while wire.is_busy():
-                self._wait(select.POLLIN)
+                self._wait(selectors.EVENT_READ)
             if (result := wire.get_result()) is None:
                 break
             results.append(result)
@@ -75,10 +75,10 @@ class Connection:
         return self._loader.load_rows(0, results[0].ntuples, tuple)
 
     def _wait(self, events: int) -> None:
-        poll = select.poll()  # looked up late, so that gevent's is used
-        poll.register(self._wire.socket, events)
-        if not poll.poll(REPLY_TIMEOUT * 1000):
-            raise psycopg.OperationalError(f"no reply in {REPLY_TIMEOUT} s")
+        with selectors.DefaultSelector() as selector:  # which gevent and eventlet both replace
+            selector.register(self._wire.socket, events)
+            if not selector.select(REPLY_TIMEOUT):
+                raise psycopg.OperationalError(f"no reply in {REPLY_TIMEOUT} s")
         self._wire.consume_input()
 
 
