@@ -31,8 +31,13 @@ def align(run: OpenRun) -> None:
                 request(run)
                 return
     if head.status is RunStatus.COMPENSATING and head.undo and head.undo.left is None:
-        if not any(job.status is JobStatus.RUNNING and job.kind != "hook" for job in scanned):
+        running = [job.key for job in scanned if job.status is JobStatus.RUNNING and job.kind != "hook"]
+        if not running:
             undo.after_running_jobs(run)
+        elif (last := run.job(running[-1])) and last.status is JobStatus.RUNNING:
+            head.undo.awaits = last.key
+        else:
+            request(run)
     elif head.status is RunStatus.RUNNING and head.entered and run.stage.kind == "for_each":
         items.refill(run)
 

@@ -51,7 +51,7 @@ def unfinished(run: OpenRun) -> list[tuple[Job, OpenRun]]:
 
 def request_following(run: OpenRun, scanned: list[Job]) -> None:
     """Each child follows in a change of its own. One change for all would never win against busy ones."""
-    by_record = {names.run(job.child): job for job in scanned if _is_unfinished(job)}
+    by_record = {names.run(job.child): job for job in scanned if _follows(run, job)}
     heads = run.tx.store.read({record: ["head"] for record in by_record}) if by_record else {}
     for record, job in by_record.items():
         text = heads[record]["head"]
@@ -62,7 +62,7 @@ def request_following(run: OpenRun, scanned: list[Job]) -> None:
 def follow(run: OpenRun, key: str) -> None:
     """Pass a pause, a resumption or a cancellation on to a job's child."""
     job = run.job(key)
-    if not job or not _is_unfinished(job):
+    if not job or not _follows(run, job):
         return
     child = _child(run, job)
     if not _is_out_of_step(run, job, child.head):
@@ -141,6 +141,11 @@ def _is_unfinished(job: Job) -> bool:
     return (
         bool(job.child) and job.status not in (JobStatus.COMPLETED, JobStatus.CANCELLED) and not job.excused
     )
+
+
+def _follows(run: OpenRun, job: Job) -> bool:
+    """An optional child that has failed may have children that a cancellation must still reach."""
+    return _is_unfinished(job) or (bool(job.child) and job.excused and run.head.status is RunStatus.CANCELLED)
 
 
 def _is_out_of_step(run: OpenRun, job: Job, child: Head) -> bool:

@@ -242,5 +242,5 @@ def _settled(run: OpenRun, job: Job) -> None:
     if job.kind == "undo":
         if job.status is JobStatus.COMPLETED or job.excused:
             undo.step_done(run)
-    elif head.undo and head.undo.left is None and job.kind != "hook":
+    elif head.undo and head.undo.awaits == job.key:
         align.request(run)

@@ -79,6 +79,8 @@ class Undo(Struct, omit_defaults=True):
     """The failure that began it."""
     left: int | None = None
     """Entries of the undo list still to do. None while running jobs finish."""
+    awaits: str = ""
+    """The running job at whose end to look again. Looking at every job's end would be quadratic."""
 
 
 class Head(Struct, omit_defaults=True):

@@ -26,9 +26,12 @@ def lazy_copy_of(state: Delta) -> dict[Any, Any]:
     large = {codec.decode_key(key): raw for key, raw in state.items() if len(raw) > LAZY_BYTES}
     if not large:
         return copy_of(state)
-    return LazyState(
-        copy_of({k: b"null" if len(raw) > LAZY_BYTES else raw for k, raw in state.items()}), large
-    )
+    values = copy_of({key: b"null" if len(raw) > LAZY_BYTES else raw for key, raw in state.items()})
+    return LazyState(values | dict.fromkeys(large, NotDecodedUntilYouCallDictOnTheState()), large)
+
+
+class NotDecodedUntilYouCallDictOnTheState:
+    """Code that reads a dict's memory directly meets this, and so fails with its name instead of going on."""
 
 
 def _on_whole(method: Callable[..., Any]) -> Any:

@@ -4,6 +4,8 @@ import copy
 import json
 import pickle
 
+import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -77,3 +79,11 @@ def test_a_large_value_is_decoded_only_when_touched_and_only_once(monkeypatch):
 
     assert state["pages"] is state["pages"]
     assert (decoded.count(ENCODED["pages"]), decoded.count(ENCODED["text"])) == (1, 0)
+
+
+def test_an_encoder_that_bypasses_the_dict_fails_rather_than_see_a_wrong_value():
+    state = lazy_copy_of({"pages": b"[%b1]" % (b"1," * 5000)})
+
+    with pytest.raises(TypeError, match="CallDictOnTheState"):
+        msgspec.json.encode(state)
+    assert len(msgspec.json.decode(msgspec.json.encode(dict(state)))["pages"]) == 5001
