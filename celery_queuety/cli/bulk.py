@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from celery_queuety import QueuetyError, Run, WorkflowNotFound, WorkflowStateError
-from celery_queuety.cli import wording
 from celery_queuety.cli.base import Exit, report
 from celery_queuety.cli.output import Line, Output
+from celery_queuety.phrasing import counted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,15 +59,11 @@ class Change:
         if dry_run or not chosen:
             self.out.result({"ids": chosen, "dry_run": dry_run}, [[run_id] for run_id in chosen])
             self.out.note(
-                f"Would {self.verb} {wording.count(len(chosen), 'run')}."
-                if chosen
-                else f"Nothing to {self.verb}."
+                f"Would {self.verb} {counted(len(chosen), 'run')}." if chosen else f"Nothing to {self.verb}."
             )
             return False
         if sys.stdin.isatty() and not yes:
-            click.confirm(
-                f"{self.verb.capitalize()} {wording.count(len(chosen), 'run')}?", abort=True, err=True
-            )
+            click.confirm(f"{self.verb.capitalize()} {counted(len(chosen), 'run')}?", abort=True, err=True)
         return True
 
     def each(self, runs: Iterable[Run], change: Callable[[Run], object]) -> Exit:
@@ -87,6 +83,6 @@ class Change:
         return code
 
     def done(self, changed: Sequence[str]) -> None:
-        what = f"run {changed[0]}" if len(changed) == 1 else wording.count(len(changed), "run")
+        what = f"run {changed[0]}" if len(changed) == 1 else counted(len(changed), "run")
         line: Line = [f"{self.past.capitalize()} {what}."]
         self.out.result({"ids": changed, "dry_run": False}, [line])

@@ -11,6 +11,7 @@ from celery_queuety.cli import wording
 from celery_queuety.cli.base import command
 from celery_queuety.cli.inputs import STATUS, Moment, cause_option
 from celery_queuety.cli.output import Output, Piece
+from celery_queuety.phrasing import brief
 
 
 @command("list", imports=False)
@@ -48,7 +49,7 @@ def list_runs(
             wording.status(run.status),
             wording.when(run.created_at),
             run.idempotency_key or "",
-            wording.brief(run.error or "", 60),
+            brief(run.error or "", 60),
         ]
         for run in page
     ]

@@ -15,6 +15,7 @@ from celery_queuety.cli.bulk import Change, bulk_options, check_choice, is_given
 from celery_queuety.cli.inputs import Moment, State, cause_option
 from celery_queuety.cli.output import Output
 from celery_queuety.cli.watching import follow, timeout_option
+from celery_queuety.phrasing import counted
 
 ALL = 10**9
 
@@ -71,7 +72,7 @@ def _choose(queuety: Queuety, out: Output, query: dict[str, Any]) -> list[str]:
         failed = queuety.retry_workflow(**forced, dry_run=True)
         if skipped := len(set(failed) - set(chosen)):
             out.note(
-                f"Skipping {wording.count(skipped, 'failed run')}, in need of a person or retried too often. "
+                f"Skipping {counted(skipped, 'failed run')}, in need of a person or retried too often. "
                 "Add --force to skip none."
             )
         elif not chosen:

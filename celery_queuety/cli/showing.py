@@ -11,6 +11,7 @@ from celery_queuety import History, Queuety, RunInfo, RunStatus
 from celery_queuety.cli import tree, wording
 from celery_queuety.cli.base import command, command_line
 from celery_queuety.cli.output import Coloured, Line, Output, as_plain
+from celery_queuety.phrasing import brief
 
 
 @command("show")
@@ -80,7 +81,7 @@ def _attempts(history: History) -> list[Line]:
             attempt.worker or "",
             wording.when(attempt.started_at) if attempt.started_at else "",
             wording.elapsed(attempt.started_at, attempt.ended_at) if attempt.started_at else "",
-            wording.brief(attempt.error or ""),
+            brief(attempt.error or ""),
         ]
         for attempt in history.attempts
     ]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from celery_queuety import JobInfo, JobStatus, RunInfo, StageInfo
 from celery_queuety.cli import wording
 from celery_queuety.cli.output import Line
+from celery_queuety.phrasing import brief, counted, duration
 
 JOBS_SHOWN = 10
 BY_INTEREST = (JobStatus.BURIED, JobStatus.RETRYING, JobStatus.RUNNING)
@@ -34,7 +35,7 @@ def title(stage: StageInfo) -> str:
     if stage.kind == "for_each":
         words[1:] = [f"{stage.key}:", stage.steps[0]]
     elif stage.seconds is not None:
-        words += ["up to" * (stage.kind != "sleep"), wording.duration(stage.seconds)]
+        words += ["up to" * (stage.kind != "sleep"), duration(stage.seconds)]
     return " ".join(filter(None, words))
 
 
@@ -70,16 +71,16 @@ def _jobs(jobs: Sequence[JobInfo], every_job: bool) -> list[Node]:
 
 
 def _more(hidden: int) -> list[Node]:
-    return [Node([f"{wording.count(hidden, 'job')} not shown"])] if hidden else []
+    return [Node([f"{counted(hidden, 'job')} not shown"])] if hidden else []
 
 
 def _job(job: JobInfo, name: str) -> Node:
     details = [
         job.optional and "optional",
         job.started_at and not job.retry_at and wording.elapsed(job.started_at, job.ended_at),
-        job.attempts > 1 and wording.count(job.attempts, "attempt"),
+        job.attempts > 1 and counted(job.attempts, "attempt"),
         job.retry_at and f"next at {wording.when(job.retry_at)}",
         job.child_id and f"run {job.child_id[: wording.SHORT_ID]}",
-        job.error and wording.brief(job.error),
+        job.error and brief(job.error),
     ]
     return Node([f"{name}  ", wording.status(job.status), *(f"  {detail}" for detail in details if detail)])

@@ -1,4 +1,4 @@
-"""Statuses, times, counts and tables, as people read them."""
+"""Statuses, times and tables, as people read them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from celery_queuety import Queuety
 from celery_queuety.cli.output import Coloured, Line, Piece, as_text
 from celery_queuety.errors import suggest
+from celery_queuety.phrasing import duration
 
 SHORT_ID = 8
 COLOURS = {
@@ -29,22 +30,7 @@ def when(moment: datetime) -> str:
 
 
 def elapsed(start: datetime, end: datetime | None) -> str:
-    return duration(((end or datetime.now(timezone.utc)) - start).total_seconds())
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        if seconds >= size:
-            return f"{round(seconds / size, 1):g}{unit}"
-    return f"{max(0, seconds) * 1000:.0f}ms"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def brief(text: str, width: int = 100) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
+    return duration((end or datetime.now(timezone.utc)) - start)
 
 
 def table(rows: Sequence[Sequence[Piece]]) -> list[Line]:
