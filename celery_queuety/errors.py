@@ -110,9 +110,13 @@ def as_seconds(duration: Any, what: str) -> float:
     return float(seconds)
 
 
+def nearest(wrong: object, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(str(wrong), choices, n=1, cutoff=likeness)), None)
+
+
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """The sentence that follows the report of an unknown name."""
     choices = sorted(choices)
-    if nearest := difflib.get_close_matches(str(wrong), choices, n=1):
-        return f"Did you mean {nearest[0]!r}?"
+    if meant := nearest(wrong, choices):
+        return f"Did you mean {meant!r}?"
     return f"Known: {', '.join(choices[:20])}." if choices else "There are none."

@@ -6,14 +6,20 @@ from typing import Any
 
 from celery import shared_task
 
+from celery_queuety.client.finding import workflow_names
 from celery_queuety.client.queuety import Queuety
-from celery_queuety.errors import ConfigurationError
+from celery_queuety.errors import ConfigurationError, nearest
+from celery_queuety.runtime.reporting import logger
 
 
 @shared_task(name="queuety.retry_workflow", bind=True)  # type: ignore[untyped-decorator]
 def retry_workflow(self: Any, id: Any = None, **options: Any) -> list[str]:
     """`Queuety.retry_workflow`, as a task."""
-    return queuety_of(self.app).retry_workflow(id, **options)
+    queuety = queuety_of(self.app)
+    retried = queuety.retry_workflow(id, **options)
+    if not retried:
+        _warn_if_mistyped(queuety, options["name"])
+    return retried
 
 
 @shared_task(name="queuety.dispatch_workflow", bind=True)  # type: ignore[untyped-decorator]
@@ -29,3 +35,12 @@ def queuety_of(app: Any) -> Queuety:
             "This Celery app has no workflows. Write `queuety = Queuety(app)` where it is made."
         )
     return queuety
+
+
+def _warn_if_mistyped(queuety: Queuety, name: str) -> None:
+    """Not an error: a workflow need not be registered, and may have no runs yet."""
+    known = {*queuety.workflows, *workflow_names(queuety.runtime.store)}
+    if name not in known and (meant := nearest(name, known)):
+        logger.warning(
+            "No workflow %r is stored or registered, so none was retried. Did you mean %r?", name, meant
+        )

@@ -14,7 +14,7 @@ def resume(run: OpenRun) -> None:
     if head.status in ACTIVE:
         return
     if head.status is not RunStatus.PAUSED:
-        hint = " Use retry_workflow." if head.status is RunStatus.FAILED else ""
+        hint = " Retry it instead." if head.status is RunStatus.FAILED else ""
         raise WorkflowStateError(f"Run {run.id} is {head.status}, not paused.{hint}")
     _go_on(run)
 

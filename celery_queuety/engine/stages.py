@@ -71,10 +71,8 @@ def value_at(run: OpenRun, key: str) -> bytes:
     raw = snapshots.current(run).get(codec.encode_key(key))
     if raw is None:
         known = [name for name in map(codec.decode_key, snapshots.current(run)) if isinstance(name, str)]
-        raise Fault(
-            "KeyError",
-            f".{run.stage.kind}() needs the state key {key!r}, which is missing. {suggest(key, known)}",
-        )
+        hint = suggest(key, known) if known else "Give it to dispatch, or return it from an earlier step."
+        raise Fault("KeyError", f".{run.stage.kind}() needs the state key {key!r}, which is missing. {hint}")
     return raw
 
 

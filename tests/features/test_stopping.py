@@ -58,7 +58,7 @@ def test_what_does_not_apply_to_the_run_is_refused(flow, queuety, sandbox):
     for change, reason in [
         (completed.cancel, "is completed, so it can't be cancelled"),
         (failed.pause, "is failed, so it can't be paused"),
-        (failed.resume, "not paused. Use retry_workflow"),
+        (failed.resume, "not paused. Retry it instead"),
         (cancelled.resume, "is cancelled, not paused"),
         (lambda: queuety.retry_workflow(cancelled.id), "Only a failed run can be retried"),
     ]:
