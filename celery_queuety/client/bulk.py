@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 
 from celery_queuety.client import finding
@@ -26,6 +26,7 @@ def change_each(
     ended_by: float,
     suits: Callable[[Head], bool] = lambda head: True,
     cause: str = "",
+    among: Container[str] | None = None,
 ) -> list[str]:
     """Oldest first. With no `change`, it only tells which runs it would change."""
 
@@ -45,6 +46,8 @@ def change_each(
     for run_id, head, text in _oldest_first(runtime, name, statuses, ended_by + CLOCK_SLACK, cause):
         if len(changed) == limit:
             break
+        if among is not None and run_id not in among:
+            continue
         try:
             if is_chosen(head) and (
                 not change or runtime.apply(partial(rule, run_id=run_id), {names.run(run_id): {"head": text}})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -180,6 +180,7 @@ class Queuety:
         force: bool = False,
         older_than: Moment = None,
         newer_than: Moment = None,
+        among: Iterable[Any] | None = None,
         dry_run: bool = False,
     ) -> list[str]:
         """Resume one failed run by its id, or a workflow's failed runs by its name. Returns their ids."""
@@ -190,9 +191,9 @@ class Queuety:
             )
         stored_cause = causes.checked_cause(cause, name)
         if name is None:
-            if older_than is not None or newer_than is not None or dry_run:
+            if older_than is not None or newer_than is not None or among is not None or dry_run:
                 raise DefinitionError(
-                    "older_than, newer_than and dry_run go with name=, not with a run's id."
+                    "older_than, newer_than, among and dry_run go with name=, not with a run's id."
                 )
             run_id, correction = _as_id(id), codec.encode_dict({} if state is None else state, "state")
             label = None if from_label is None else as_name(from_label, "from_label")
@@ -218,6 +219,7 @@ class Queuety:
             high,
             suits,
             stored_cause,
+            _optional_ids(among),
         )
 
     def purge_runs(
@@ -228,6 +230,7 @@ class Queuety:
         status: str | Sequence[str] | None = None,
         older_than: Moment = None,
         limit: int | None = None,
+        among: Iterable[Any] | None = None,
         dry_run: bool = False,
     ) -> list[str]:
         """Delete ended runs, with their children, and return their ids.
@@ -235,10 +238,10 @@ class Queuety:
         Failed ones go only by id or by status.
         """
         by_filter = name is not None or status is not None or older_than is not None
-        if (id is not None) == by_filter or (dry_run and not by_filter):
+        if (id is not None) == by_filter or ((dry_run or among is not None) and not by_filter):
             raise DefinitionError(
                 "purge_runs takes either a run's id, or any of name, status and older_than, "
-                "with dry_run if wanted."
+                "with among and dry_run if wanted."
             )
         if not by_filter:
             run_id = _as_id(id)
@@ -252,7 +255,9 @@ class Queuety:
         _, high = self._between(None, older_than, "", "older_than")
         limit = None if limit is None else as_count(limit, "limit")
         change = None if dry_run else bulk.purge
-        return bulk.change_each(self.runtime, _optional_name(name), statuses, change, limit, high)
+        return bulk.change_each(
+            self.runtime, _optional_name(name), statuses, change, limit, high, among=_optional_ids(among)
+        )
 
     def _between(self, low: Moment, high: Moment, low_name: str, high_name: str) -> tuple[float, float]:
         now = self.runtime.store.now()
@@ -266,6 +271,12 @@ def _as_id(run: Any) -> str:
             f"There is no run {run!r:.80}: that is not a run's id. A workflow goes by name=."
         )
     return text
+
+
+def _optional_ids(runs: Any) -> set[str] | None:
+    if isinstance(runs, str) or not isinstance(runs, Iterable | None):
+        raise DefinitionError("among is a list of runs' ids, such as dry_run returns.")
+    return None if runs is None else set(map(_as_id, runs))
 
 
 def _optional_name(name: Any) -> str | None:

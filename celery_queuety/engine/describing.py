@@ -113,6 +113,7 @@ def _job_infos(run: OpenRun, scanned: list[Job]) -> list[JobInfo]:
             moment(job.started),
             moment(job.ended),
             moment(job.due) if status is JobStatus.RETRYING else None,
+            job.queue or None,
         )
         for job in scanned
     ]

@@ -45,6 +45,8 @@ class JobInfo:
     started_at: datetime | None
     ended_at: datetime | None
     retry_at: datetime | None
+    queue: str | None
+    """None until it is routed, or if its route names only an exchange."""
 
 
 @dataclass(frozen=True)
