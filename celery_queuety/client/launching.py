@@ -61,7 +61,7 @@ class Launch:
 
     def __init__(self, runtime: Runtime, plan: Plan, options: DispatchOptions) -> None:
         for option in options.keys() - DispatchOptions.__annotations__.keys():
-            known = [*DispatchOptions.__annotations__, "idempotency_key"]
+            known = {*DispatchOptions.__annotations__, "idempotency_key", "idempotency_keys"} - {option}
             raise DefinitionError(
                 f"Unknown option {option!r} for dispatch. {suggest(option, known)} The state is one dict: "
                 f"dispatch({{...}})."
@@ -86,12 +86,10 @@ class Launch:
         )
         return self.starts[-1]
 
-    def promise(self) -> PromisedRun:
-        """The handle that `go` would return now, for a launch of one run."""
+    def promise(self, ahead: Iterable[Launch]) -> PromisedRun:
+        """The handle that `go` should return, for a launch of one run that goes after those `ahead`."""
         (start,) = self.starts
-        earlier = start.key and self.runtime.store.scan(names.idempotency(start.key)).get(
-            names.escaped(self.plan.name)
-        )
+        earlier = start.key and self._holder_of(start.key, ahead)
         return PromisedRun(self.runtime, earlier or start.run_id, created=not earlier)
 
     def go(self) -> list[Run]:
@@ -160,6 +158,13 @@ class Launch:
             Run(self.runtime, run_id, created=run_id == start.run_id)
             for start, run_id in zip(batch, run_ids, strict=True)
         ]
+
+    def _holder_of(self, key: str, ahead: Iterable[Launch]) -> str | None:
+        with suppress(StoreUnavailable):  # `go` has the last word, and the store may be back by then
+            if stored := self.runtime.store.scan(names.idempotency(key)).get(names.escaped(self.plan.name)):
+                return stored
+        alike = (each for each in ahead if each.runtime is self.runtime and each.plan.name == self.plan.name)
+        return next((start.run_id for each in alike for start in each.starts if start.key == key), None)
 
     def _batches(self) -> Iterator[list[Start]]:
         first = self.plan.stages[0]

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
 
 if TYPE_CHECKING:
     from celery_queuety.client.launching import Launch
-    from celery_queuety.client.run import Run
+    from celery_queuety.client.run import PromisedRun, Run
+
+
+@dataclass
+class _Promise:
+    launch: Launch
+    run: PromisedRun
+
+    def __call__(self) -> None:
+        self.run.become(self.launch.go()[0])
 
 
 def dispatch_on_commit(launch: Launch, using: str | None) -> Run:
@@ -25,6 +35,7 @@ def dispatch_on_commit(launch: Launch, using: str | None) -> Run:
     if connection.in_atomic_block and (joined := launch.join(connection.vendor, execute)):
         transaction.on_commit(lambda: launch.begin_committed(joined), using)
         return joined[0]
-    run = launch.promise()
-    transaction.on_commit(lambda: run.become(launch.go()[0]), using)
+    # Django drops the callbacks of a savepoint that is rolled back, which frees their keys.
+    run = launch.promise(each.launch for _, each, _ in connection.run_on_commit if isinstance(each, _Promise))
+    transaction.on_commit(_Promise(launch, run), using)
     return run

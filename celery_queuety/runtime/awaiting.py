@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,6 +22,10 @@ def run_to_end(coroutine: Coroutine[Any, Any, Any]) -> Any:
         if _loop_is_running():  # eager mode, dispatched from a coroutine
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(context.run, asyncio.run, coroutine).result()
+        if "django.db" in sys.modules:
+            from celery_queuety.contrib.asgiref import run_beside
+
+            return run_beside(coroutine)
         return asyncio.run(coroutine)
     except asyncio.CancelledError as error:
         raise RuntimeError("The step's coroutine was cancelled.") from error
