@@ -9,7 +9,8 @@ from typing import Any
 from celery_queuety.client.queuety import Queuety
 from celery_queuety.definition.options import as_count
 from celery_queuety.errors import DefinitionError, as_seconds
-from celery_queuety.testing.script import Call, Sabotage, Script, StepName, name_of
+from celery_queuety.testing.naming import Ran
+from celery_queuety.testing.script import Call, Sabotage, Script
 from celery_queuety.testing.simulation import Simulation
 
 
@@ -23,6 +24,7 @@ class Sandbox:
         if now is not None and (not isinstance(now, datetime) or now.utcoffset() is None):
             raise DefinitionError(f"now must be a datetime with a time zone, not {now!r:.80}.")
         self._script = Script()
+        self._names = self._script.names
         self._simulation = Simulation(self._script, now.timestamp() if now else None)
 
     def __enter__(self) -> Sandbox:
@@ -30,12 +32,16 @@ class Sandbox:
         Queuety.stand_in = self._simulation.runtime_for
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object = None, *_: object) -> None:
         Queuety.stand_in = self._outer
+        if not raised:
+            self._names.check_all_came()
 
     def replace(self, step: Any, stand_in: Any = None) -> None:
         """Have `step` return `stand_in`, or, if that is callable, call it with the step's arguments."""
-        self._script.stand_ins[name_of(step)] = stand_in if callable(stand_in) else lambda *_: stand_in
+        self._script.stand_ins[self._names.to_come(step)] = (
+            stand_in if callable(stand_in) else lambda *_: stand_in
+        )
 
     def fail(
         self, step: Any, times: int | None = None, error: BaseException | type[BaseException] | None = None
@@ -45,16 +51,17 @@ class Sandbox:
         if not issubclass(error if isinstance(error, type) else type(error), BaseException):
             raise DefinitionError(f"error must be an exception, not {error!r:.80}.")
         left = math.inf if times is None else as_count(times, "times", least=0)
-        self._script.sabotage[name_of(step)] = Sabotage(error, left)
+        self._script.sabotage[self._names.to_come(step)] = Sabotage(error, left)
 
     def restore(self, step: Any) -> None:
         """Undo `replace` and `fail`."""
-        self._script.stand_ins.pop(name_of(step), None)
-        self._script.sabotage.pop(name_of(step), None)
+        name = self._names.so_far(step)
+        self._script.stand_ins.pop(name, None)
+        self._script.sabotage.pop(name, None)
 
     def complete_in_order(self, *steps: Any) -> None:
         """Have these branches complete in this order, after any that are not named."""
-        self._simulation.ranks = {name_of(step): rank for rank, step in enumerate(steps)}
+        self._simulation.ranks = {self._names.to_come(step): rank for rank, step in enumerate(steps)}
 
     def advance(self, duration: float | timedelta = 0, **parts: float) -> None:
         """Move the clock by seconds, a timedelta or its arguments (`days=3`), and run what falls due."""
@@ -71,11 +78,11 @@ class Sandbox:
         return datetime.fromtimestamp(self._simulation.now, timezone.utc)
 
     @property
-    def ran(self) -> list[StepName]:
+    def ran(self) -> Ran:
         """The step of each attempt so far, in order. Each is equal to the step and to its name."""
-        return [call.step for call in self._script.calls]
+        return Ran((call.step for call in self._script.calls), self._names)
 
     def calls(self, step: Any) -> list[Call]:
         """The attempts of one step, with what each was given."""
-        name = name_of(step)
+        name = self._names.so_far(step)
         return [call for call in self._script.calls if call.step == name]

@@ -8,31 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-from celery_queuety.definition.steps import as_step
 from celery_queuety.errors import DefinitionError
 from celery_queuety.runtime.attempt import Attempt
-
-
-def name_of(step: Any) -> str:
-    definition = as_step(step)
-    if definition.kind == "workflow":
-        raise DefinitionError(f"Give one of the steps of {definition.label}, not the workflow itself.")
-    return definition.name
-
-
-class StepName(str):
-    """Equal to the step too, so that a test can write `sandbox.ran == [reserve, charge]`."""
-
-    def __eq__(self, other: object) -> bool:
-        try:
-            return str(self) == name_of(other)
-        except DefinitionError:
-            return NotImplemented
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = str.__hash__
+from celery_queuety.testing.naming import Names, StepName
 
 
 @dataclass(frozen=True)
@@ -59,6 +37,7 @@ class Script:
         self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.sabotage: dict[str, Sabotage] = {}
         self.calls: list[Call] = []
+        self.names = Names()
 
     def covers(self, name: str) -> bool:
         return name in self.stand_ins or name in self.sabotage
