@@ -33,6 +33,7 @@ def create_app(
     app = Flask(__package__)
     site.Site(queuety, authorize, guards.host_names(allowed_hosts), read_only).attach(app)
     app.config.update(MAX_CONTENT_LENGTH=guards.MAX_BODY, MAX_FORM_MEMORY_SIZE=guards.MAX_BODY)
+    app.url_map.strict_slashes = False
     app.jinja_options = {"undefined": StrictUndefined, "lstrip_blocks": True}
     app.jinja_env.filters.update(formats.FILTERS)
     app.jinja_env.globals.update(read_only=read_only, url_with=paging.url_with)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from celery_queuety import JobInfo, StageInfo
+from celery_queuety import JobInfo, RunInfo, StageInfo
 
 MOST_BOXES = 8
 URGENCY = ("buried", "retrying", "running", "pending", "cancelled", "completed")
@@ -44,6 +44,19 @@ def job_row(jobs: Sequence[JobInfo]) -> Row:
 def by_urgency(jobs: Sequence[JobInfo]) -> list[JobInfo]:
     """Those with an error of their own come before the siblings that were buried with them."""
     return sorted(jobs, key=lambda job: (not job.error, URGENCY.index(job.status)))
+
+
+def failing_job(run: RunInfo) -> JobInfo | None:
+    """The one whose error is the run's."""
+    for job in run.jobs:
+        if (
+            run.error
+            and job.error
+            and not job.optional
+            and (job.error, job.error.step) == (run.error, run.error.step)
+        ):
+            return job
+    return None
 
 
 def present_stage(stages: Sequence[StageInfo]) -> int:

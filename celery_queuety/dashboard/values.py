@@ -31,7 +31,7 @@ class _Entry:
 
 
 def whole(key: Any, value: Any) -> bytes:
-    return _utf8("".join(_as_json(key, value, None, indent=2)))
+    return "".join(_as_json(key, value, None, indent=2)).encode(errors="backslashreplace")
 
 
 def preview(key: Any, value: Any) -> Preview:
@@ -41,7 +41,7 @@ def preview(key: Any, value: Any) -> Preview:
 
 
 def label(key: Any) -> str:
-    return _utf8(str(key)).decode()
+    return _visible(str(key))
 
 
 def _start(key: Any, value: Any, most: int, indent: int | None) -> Preview:
@@ -50,7 +50,7 @@ def _start(key: Any, value: Any, most: int, indent: int | None) -> Preview:
         text += piece
         if len(text) > most:
             break
-    return Preview(_utf8(text[:most]).decode(), len(text) > most)
+    return Preview(_visible(text[:most]), len(text) > most)
 
 
 def _as_json(key: Any, value: Any, most: int | None, indent: int | None) -> Iterator[str]:
@@ -73,5 +73,6 @@ def _as_json(key: Any, value: Any, most: int | None, indent: int | None) -> Iter
     return json.JSONEncoder(ensure_ascii=False, indent=indent, default=unwrap).iterencode(_Entry(key, value))
 
 
-def _utf8(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _visible(text: str) -> str:
+    """Escapes what would be invisible or reorder its neighbours: it may be why the step failed."""
+    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)

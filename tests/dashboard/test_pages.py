@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from celery_queuety import AttemptInfo, step
+from celery_queuety.dashboard.formats import relative
 from celery_queuety.dashboard.timeline import Timeline
 from tests.dashboard import steps
 
@@ -142,6 +143,77 @@ def test_a_long_workflow_opens_at_the_stage_that_it_has_reached(client, queuety)
     page = text_of(client.get(f"/runs/{flow.dispatch().id}"))
     assert "refuse buried" in page
     assert re.search(r"101.125 of 200 stages", page)
+
+
+def error_card(response):
+    return re.search(r'id="error".*?</section>', response.text, re.DOTALL)[0]
+
+
+def test_the_error_leads_to_the_branch_that_raised_it(client, queuety):
+    run = queuety.workflow("twins").parallel([step(steps.refuse, optional=True), steps.refuse]).dispatch()
+    assert f'/runs/{run.id}/jobs/1.1"' in error_card(client.get(f"/runs/{run.id}"))
+
+
+def test_the_error_names_its_item_and_leads_to_its_child(client, queuety):
+    flow = queuety.workflow("import").for_each("rows", steps.import_row)
+    run = queuety.workflow("outer").then(flow).dispatch({"rows": [5, 6, 7], "bad_rows": [7]})
+    child = run.describe().jobs[0].child_id
+    assert f'/runs/{child}"' in error_card(client.get(f"/runs/{run.id}"))
+    assert "for item 2" in error_card(client.get(f"/runs/{child}"))
+
+
+def test_a_job_that_was_buried_with_another_says_so(client, queuety):
+    run = queuety.workflow("pair").parallel([steps.refuse, steps.send_receipt]).dispatch()
+    pages = {
+        path: text_of(client.get(f"/runs/{run.id}{path}")) for path in ("", "/jobs", "/jobs/1.0", "/jobs/1.1")
+    }
+    assert [path for path, page in pages.items() if "because the run failed" in page] == [
+        "/jobs",
+        "/jobs/1.1",
+    ]
+    assert "send_receipt not started" in pages[""]
+
+
+def test_a_message_of_one_long_word_is_cut_and_not_dropped(client, queuety):
+    run = queuety.workflow("long").then(steps.refuse).dispatch({"reason": "x" * 3000})
+    assert "PermanentError: xxx" in client.get("/runs").text
+    for path in ("", "/jobs/1.0"):
+        assert re.search(r"PermanentError: x{200,300}\.\.\.</h2>", client.get(f"/runs/{run.id}{path}").text)
+
+
+def test_a_retry_that_fails_at_once_is_not_mistaken_for_nothing(client, queuety):
+    run = steps.order_flow(queuety).dispatch()
+    assert re.search(r"Ended (just now|\d+s ago)", text_of(client.get(f"/runs/{run.id}")))
+    for state, fails in (("", True), ('{"card": "valid"}', False)):
+        page = client.post(f"/runs/{run.id}/retry", data={"state": state}, follow_redirects=True)
+        assert ("failed again" in page.text) == fails
+
+
+@pytest.mark.parametrize("action", ["retry", "cancel"])
+def test_a_form_that_no_longer_applies_says_so_before_it_is_filled_in(client, queuety, action):
+    failed, completed = steps.order_flow(queuety).dispatch_many([{}, {"card": "valid"}])
+    assert "disabled" not in client.get(f"/runs/{failed.id}/{action}").text
+    page = client.get(f"/runs/{completed.id}/{action}")
+    assert f"This run is completed, and takes no {action}." in page.text
+    assert "disabled" in page.text
+
+
+def test_a_short_id_and_a_trailing_slash_are_addresses_too(client, queuety):
+    run = steps.order_flow(queuety).dispatch()
+    assert listed(client.get("/runs/")) == [run.id]
+    assert client.get(f"/runs/{run.id[:8]}/").location == f"/runs/{run.id}"
+
+
+def test_invisible_characters_in_the_state_are_spelled_out(client, queuety):
+    run = queuety.workflow("pasted").then(steps.refuse).dispatch({"to\u200b": "\u202ezoë\xa0"})
+    assert r'to\u200b "\u202ezoë\u00a0"' in text_of(client.get(f"/runs/{run.id}"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(3 * 86400 - 60, "in 3d"), (-5400, "1.5h ago"), (-230, "4m ago")]
+)
+def test_a_time_is_rounded_to_the_nearest(seconds, text):
+    assert relative(datetime.now(timezone.utc) + timedelta(seconds=seconds)) == text
 
 
 def test_a_night_between_attempts_leaves_them_visible():

@@ -52,7 +52,13 @@ def form(run_id: str, action: str, problem: Exception | None = None) -> str:
     run = queuety().get_run(run_id).describe(state=False)
     labels = [stage.label for stage in run.stages if stage.label and stage.status != "pending"]
     return render_template(
-        "action.html", run=run, action=action, problem=problem, signals=_signal_names(run), labels=labels
+        "action.html",
+        run=run,
+        action=action,
+        is_offered=action in actions_for(run),
+        problem=problem,
+        signals=_signal_names(run),
+        labels=labels,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from flask import Blueprint, abort, render_template, request
+from flask import Blueprint, abort, redirect, render_template, request, url_for
 from werkzeug import Response
 
 from celery_queuety import History, InvalidState, WriteInfo
@@ -16,6 +16,7 @@ from celery_queuety.dashboard.site import queuety
 from celery_queuety.dashboard.timeline import Timeline
 
 LANES = 20
+ID_LENGTH = 36
 
 pages = Blueprint("run", __name__, url_prefix="/runs/<run_id>")
 
@@ -28,7 +29,9 @@ class StateRow(NamedTuple):
 
 
 @pages.get("")
-def show(run_id: str) -> str:
+def show(run_id: str) -> str | Response:
+    if len(run_id) < ID_LENGTH:
+        return redirect(url_for("run.show", run_id=queuety().find_run(run_id).id))
     handle = queuety().get_run(run_id)
     try:
         run, state_error = handle.describe(), None
@@ -52,6 +55,7 @@ def show(run_id: str) -> str:
         stages=stages,
         rows=map(graph.stage_row, stages.shown),
         afterwards=graph.job_row([job for job in run.jobs if job.kind not in ("step", "item")]),
+        failing_job=graph.failing_job(run),
         troubled=[job for job in run.jobs if job.error],
         lanes=lanes,
         timeline=Timeline(lanes.shown, history.attempts),
