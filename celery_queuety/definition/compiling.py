@@ -76,20 +76,21 @@ def reference(
     definition: StepDefinition, defaults: dict[str, Any], depth: int = 0, *, undoes: bool = False
 ) -> StepRef:
     options = {key: value for key, value in definition.options.items() if key not in ("name", "compensate")}
+    # Made optional by a default, an undo could fail unseen, and a child would go on past its own failure.
+    passed_on = {key: value for key, value in defaults.items() if key != "optional"}
     if definition.kind == "workflow":
+        plan = compile_plan(definition.target.blueprint, passed_on, depth + 1)
         return StepRef(
-            definition.name, options, workflow=compile_plan(definition.target.blueprint, defaults, depth + 1)
+            definition.name, ({"optional": True} if defaults.get("optional") else {}) | options, workflow=plan
         )
     undo = None if undoes else definition.options.get("compensate")
-    # An undo that a workflow's default made optional could fail unseen.
-    undo_defaults = {key: value for key, value in defaults.items() if key != "optional"}
     return StepRef(
         definition.name,
         options,
         defaults,
         by_name=definition.kind == "name",
         wraps=definition.target.name if definition.kind == "task" else "",
-        compensate=None if undo is None else reference(as_step(undo), undo_defaults, undoes=True),
+        compensate=None if undo is None else reference(as_step(undo), passed_on, undoes=True),
     )
 
 

@@ -70,11 +70,22 @@ def follow(run: OpenRun, key: str) -> None:
     if run.head.undo:
         undo.begin(child, RunStatus.CANCELLED)  # even with nothing to undo, to wait for its running jobs
     elif _is_abandoned(run, job):
-        lifecycle.cancel(child)
-    elif run.head.status is RunStatus.PAUSED:
+        lifecycle.abandon(child)  # no undo, which after a rewind could reverse the work of its successor
+    elif _holds_children(run.head):
         lifecycle.pause(child)
     else:
         resuming.resume(child)
+
+
+def share_status(child: OpenRun) -> None:
+    """A run whose only job is a waiting child is waiting too."""
+    parent = child.head.parent
+    run = child.tx.run(parent.run) if parent and child.head.status in ACTIVE else None
+    if parent and run and run.head.status in ACTIVE and run.head.entered:
+        is_only_job = parent.job == f"{run.head.visit}.0" and run.stage.kind == "then"
+        if is_only_job and run.head.status is not child.head.status:
+            run.head.status = child.head.status
+            share_status(run)
 
 
 def report(child: OpenRun) -> None:
@@ -120,10 +131,10 @@ def _create(run: OpenRun, job: Job) -> None:
 def _undo(job: Job, child: OpenRun) -> None:
     assert child.head.parent
     child.head.parent.job = job.key
-    if child.head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATED):
+    if child.head.undo and child.head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATED):
         child.tx.later(lambda: report(child))
-    else:
-        lifecycle.cancel(child)
+    elif child.head.status is not RunStatus.COMPENSATING:
+        undo.begin(child, RunStatus.CANCELLED)
 
 
 def _result(run: OpenRun, job: Job, child: OpenRun) -> Result:
@@ -152,9 +163,14 @@ def _is_out_of_step(run: OpenRun, job: Job, child: Head) -> bool:
     if _is_abandoned(run, job):
         # A failed child may have children of its own that are still going.
         return child.status in GOING_FORWARD or (child.status is RunStatus.FAILED and not child.undo)
-    if run.head.status is RunStatus.PAUSED:
+    if _holds_children(run.head):
         return child.status in ACTIVE
     return run.head.status in ACTIVE and child.status is RunStatus.PAUSED
+
+
+def _holds_children(head: Head) -> bool:
+    missed_deadline = head.status is RunStatus.FAILED and 0 < head.deadline <= head.ended
+    return missed_deadline or head.status is RunStatus.PAUSED
 
 
 def _is_abandoned(run: OpenRun, job: Job) -> bool:

@@ -170,7 +170,8 @@ def complete(run: OpenRun, job: Job, result: Result) -> Failure | None:
                 job.wrote = list(result.delta)
         except InvalidState as error:
             failure = Failure(type(error).__name__, str(error))
-            fail(run, job, permanent(failure))
+            # A jump that can't be made is a mistake in the workflow, which `optional` does not excuse.
+            fail(run, job, replace(permanent(failure), inexcusable=result.jump is not None))
             return failure
         if result.compensate:
             undo.remember(run, job, result)

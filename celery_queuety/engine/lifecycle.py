@@ -74,14 +74,16 @@ def miss_deadline(run: OpenRun) -> None:
 
 
 def fail(run: OpenRun, failure: Failure, *, needs_person: bool) -> None:
-    _note_failure(run, failure, needs_person)
+    # Beat must not override the pause of whoever held the run.
+    was_held = run.head.status is RunStatus.PAUSED and not run.head.parent
+    _note_failure(run, failure, needs_person or was_held)
     plan = run.plan
-    _start_hooks(run, plan.on_failure, f"failure{run.head.failures}")
+    _start_hooks(run, plan.on_failure, f"failure{run.head.failures}", run.head.failures)
     if plan.compensate_on_failure and not run.head.undo:
         undo.begin(run, RunStatus.COMPENSATED)
     else:
         end(run, RunStatus.FAILED)
-        align.request(run, at_once=False)
+        align.request(run, at_once=bool(plan.children))
 
 
 def fail_for_lost_data(tx: Transaction, loss: DataLost) -> None:
@@ -109,13 +111,17 @@ def cancel(run: OpenRun) -> None:
     head = run.head
     if head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATING):
         return
-    if head.status is RunStatus.COMPENSATED or (head.status is RunStatus.COMPLETED and not head.parent):
+    if head.status in (RunStatus.COMPENSATED, RunStatus.COMPLETED):
         raise WorkflowStateError(f"Run {run.id} is {head.status}, so it can't be cancelled.")
     if run.plan.may_undo:
         undo.begin(run, RunStatus.CANCELLED)
     else:
-        end(run, RunStatus.CANCELLED)
-        align.request(run)
+        abandon(run)
+
+
+def abandon(run: OpenRun) -> None:
+    end(run, RunStatus.CANCELLED)
+    align.request(run)
 
 
 def pause(run: OpenRun) -> None:
@@ -140,7 +146,9 @@ def end(run: OpenRun, status: RunStatus) -> None:
         tx.events.append(Event("run_completed", run))
     elif status is RunStatus.CANCELLED:
         tx.events.append(Event("run_cancelled", run))
-        _start_hooks(run, run.plan.on_cancel, "cancel")
+        # A child that a rewind cancelled ends again when it is undone.
+        if run.plan.on_cancel and not run.job("cancel.0"):
+            _start_hooks(run, run.plan.on_cancel, "cancel", 0)
     if head.parent:
         tx.later(lambda: children.report(run))
 
@@ -162,10 +170,8 @@ def _note_failure(run: OpenRun, failure: Failure, needs_person: bool) -> None:
     run.tx.events.append(Event("run_failed", run, failure))
 
 
-def _start_hooks(run: OpenRun, hooks: Sequence[StepRef], occasion: str) -> None:
+def _start_hooks(run: OpenRun, hooks: Sequence[StepRef], occasion: str, failure: int) -> None:
     head = run.head
     for position, step in enumerate(hooks):
-        job = Job(
-            f"{occasion}.{position}", step.name, "hook", head.stage, head.visit, head.failures, ref=step
-        )
+        job = Job(f"{occasion}.{position}", step.name, "hook", head.stage, head.visit, failure, ref=step)
         jobs.start(run, run.add_job(job), hand_off=False)

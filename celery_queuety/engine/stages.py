@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from celery_queuety.engine import codec, groups, items, jobs, lifecycle, snapshots, waits
+from celery_queuety.engine import children, codec, groups, items, jobs, lifecycle, snapshots, waits
 from celery_queuety.engine.outcomes import Finish, Goto, Result
 from celery_queuety.engine.plan import Stage
 from celery_queuety.engine.records import ACTIVE, Failure, Job, RunStatus, Visit
@@ -37,6 +37,8 @@ def enter(run: OpenRun) -> None:
     elif head.stage == len(run.plan.stages):
         lifecycle.end(run, RunStatus.COMPLETED)
     else:
+        if head.status is RunStatus.WAITING and head.parent:
+            run.tx.later(lambda: children.share_status(run))
         head.status, head.entered = RunStatus.RUNNING, True
         head.visit += 1
         try:

@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from celery_queuety.engine import codec, names, snapshots, stages
+from celery_queuety.engine import children, codec, names, snapshots, stages
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.plan import Stage
 from celery_queuety.engine.records import Failure, RunStatus, dump
@@ -43,6 +43,7 @@ def begin(run: OpenRun) -> None:
 
 def go_on_waiting(run: OpenRun) -> None:
     run.head.status = RunStatus.WAITING
+    run.tx.later(lambda: children.share_status(run))
     if run.head.entered and run.stage.kind == "wait_for_signal":
         _read_inbox(run)
 
@@ -75,16 +76,16 @@ def signal(run: OpenRun, name: str, data: bytes) -> None:
     tx.leave_receipt(root.record)
     inbox.sent += 1
     tx.put(root.record, f"{_field(name)}/{inbox.sent}", data.decode())
+    tx.put(root.record, f"{_field(name)}/{inbox.sent}/at", repr(tx.now))
     # A run that was signalled itself is served before others that wait for the same name.
     inbox.waiting.sort(key=lambda run_id: run_id != run.id)
-    waiter = None
-    while inbox.waiting and not waiter:
-        waiter = tx.run(inbox.waiting.pop(0))
-        if waiter and not _is_waiting_for(waiter, name):
-            waiter = None
     _save(root, name, inbox)
-    if waiter:
-        _read_inbox(waiter)
+    while inbox.waiting and inbox.read < inbox.sent:
+        waiter = tx.run(inbox.waiting.pop(0))
+        _save(root, name, inbox)
+        if waiter and _is_waiting_for(waiter, name):
+            _read_inbox(waiter)
+            inbox = _inbox(root, name)
 
 
 def _check_signal(root: OpenRun, name: str, data: bytes) -> None:
@@ -119,9 +120,12 @@ def _read_inbox(run: OpenRun) -> None:
     if inbox.read < inbox.sent:
         inbox.read += 1
         field = f"{_field(stage.key)}/{inbox.read}"
-        (data,) = tx.peek(root.record, [field])
+        data, sent_at = tx.peek(root.record, [field, f"{field}/at"])
         if not data:
             raise DataLost(run.id, "signal")
+        if 0 < run.head.wake < float(sent_at or 0):
+            wake(run)  # the timeout came first, though a pause or a busy sweeper kept it from firing
+            return
         delta = _as_delta(stage, data.encode())
         try:
             snapshots.check_fits(run, delta)
@@ -129,6 +133,7 @@ def _read_inbox(run: OpenRun) -> None:
             stages.hold(run, Failure("InvalidState", str(error)), needs_person=True)
             return
         tx.put(root.record, field, "")
+        tx.put(root.record, f"{field}/at", "")
         snapshots.write(run, delta)
         _leave(run)
     elif run.id not in inbox.waiting:

@@ -91,7 +91,9 @@ class Attempt:
         definition = self.task.definitions[-1]
         if self.task.original:
             item_key = self.plan.stages[self.job.stage].item_key if item else None
-            arguments = existing.arguments_for(self.task.original, state, tuple(item), item_key)
+            arguments = existing.arguments_for(
+                self.task.original, state, tuple(item), item_key, undoes=self.job.kind == "undo"
+            )
             is_last = self.job.attempt >= self.step.options.get("max_attempts", existing.UNLIMITED)
             self.task_call = StepCall(arguments, is_last=is_last)
             return existing.call(self.task, self.task_call)

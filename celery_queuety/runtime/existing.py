@@ -61,23 +61,33 @@ def lacking(original: Any, keys: Collection[Any]) -> str:
 
 
 def arguments_for(
-    original: Any, state: dict[Any, Any], item: tuple[Any, ...], item_key: str | None
+    original: Any, state: dict[Any, Any], item: tuple[Any, ...], item_key: str | None, *, undoes: bool
 ) -> Arguments:
-    """An item goes to the parameter named `item_key`, or else to the first."""
     named, takes_any = _parameters(original)
-    values = {
-        p.name: state[p.name]
-        for p in named[bool(item) and all(p.name != item_key for p in named) :]
-        if p.name in state
-    }
+    for_item = _parameter_for_item(named, state, str(item_key)) if item else None
+    values = {p.name: state[p.name] for p in named if p.name != for_item and p.name in state}
     if takes_any and not named:
         values = {key: value for key, value in state.items() if isinstance(key, str)}
-    if item:
-        by_key = not named or any(p.name == item_key for p in named)
-        values[str(item_key) if by_key else named[0].name] = item[0]
+        for_item = item_key
+    if for_item and item:
+        values[for_item] = item[0]
+    elif item and not undoes:
+        raise PermanentError(
+            f"The task {original.name} has no parameter {item_key!r}, and the state fills its others. "
+            "Name the one that takes the item with for_each(..., item_key=)."
+        )
     if problem := lacking(original, values):
         raise PermanentError(problem)
     return tuple(values.pop(p.name, p.default) for p in named if p.kind is p.POSITIONAL_ONLY), values
+
+
+def _parameter_for_item(named: list[Parameter], state: Collection[Any], item_key: str) -> str | None:
+    """The one that `item_key` names, or else the first that needs a value and gets none from the state."""
+    if any(p.name == item_key for p in named):
+        return item_key
+    return next(
+        (p.name for p in named if p.name not in state and (p.default is p.empty or p is named[0])), None
+    )
 
 
 def call(task: Any, this: StepCall) -> Any:
