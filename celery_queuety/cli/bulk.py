@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,9 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def bulk_options(function: F) -> F:
     for add in (
         click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
-        click.option(
-            "--dry-run", is_flag=True, help="Print the runs that the filter chooses, and change none."
-        ),
+        click.option("--dry-run", is_flag=True, help="Print the runs that would change, and change none."),
         click.option("--name", help="Choose among this workflow's runs."),
         click.argument("runs", nargs=-1, metavar="[RUN]..."),
     ):
@@ -65,6 +63,19 @@ class Change:
         if sys.stdin.isatty() and not yes:
             click.confirm(f"{self.verb.capitalize()} {counted(len(chosen), 'run')}?", abort=True, err=True)
         return True
+
+    def preview(self, runs: Iterable[Run], statuses: Container[str]) -> Exit:
+        """`--dry-run` for runs that are named one by one."""
+        chosen = []
+        for run in (each.describe(state=False) for each in dict.fromkeys(runs)):
+            if run.parent_id:
+                self.out.note(f"Skipping run {run.id}, which is a step of run {run.root_id}.")
+            elif run.status not in statuses:
+                self.out.note(f"Skipping run {run.id}, which is {run.status}.")
+            else:
+                chosen.append(run.id)
+        self.agreed(chosen, dry_run=True, yes=False)
+        return Exit.OK
 
     def each(self, runs: Iterable[Run], change: Callable[[Run], object]) -> Exit:
         """A run that refuses the change does not keep it from the others."""

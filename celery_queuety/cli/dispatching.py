@@ -30,7 +30,7 @@ def dispatch(queuety: Queuety, out: Output, wait: bool, timeout: timedelta | Non
         out.note("A run already has this key, so none was started.")
     if wait or timeout is not None:
         out.note(f"Waiting for run {run.id}")
-        return follow(out, run, timeout, created=run.created)
+        return follow(queuety, out, run, timeout, created=run.created)
     out.result({"id": run.id, "created": run.created}, [[run.id]])
     return Exit.OK
 

@@ -10,7 +10,7 @@ from celery_queuety import Queuety, RunStatus
 from celery_queuety.cli import wording
 from celery_queuety.cli.base import command
 from celery_queuety.cli.inputs import STATUS, Moment, cause_option
-from celery_queuety.cli.output import Output, Piece
+from celery_queuety.cli.output import Line, Output, Piece
 from celery_queuety.phrasing import brief
 
 
@@ -53,14 +53,26 @@ def list_runs(
         ]
         for run in page
     ]
-    heading = ["RUN", "WORKFLOW", "STATUS", "CREATED", "KEY", "ERROR"]
-    out.result({"runs": page, "next": page.next}, wording.table([heading, *rows]))
+    out.result({"runs": page, "next": page.next}, _runs_table(out, rows))
     if out.as_json:
         return
     if page.next:
         out.note(f"For more, add --before {page.next}")
     elif not page:
-        out.note(wording.no_runs(queuety, name))
+        out.note(wording.no_runs(queuety, name, filters["cause"]))
+
+
+def _runs_table(out: Output, rows: list[list[Piece]]) -> list[Line]:
+    """On a narrow terminal, each error goes under its run."""
+    heading: list[Piece] = ["RUN", "WORKFLOW", "STATUS", "CREATED", "KEY", "ERROR"]
+    whole = wording.table([heading, *rows])
+    if out.fits(whole):
+        return whole
+    top, *runs = wording.table([row[:-1] for row in (heading, *rows)])
+    lines = [top]
+    for line, (*_, error) in zip(runs, rows, strict=True):
+        lines += [line, ["  ", error]] if error else [line]
+    return lines
 
 
 def _count(queuety: Queuety, out: Output, name: str | None) -> None:
@@ -75,7 +87,8 @@ def _count(queuety: Queuety, out: Output, name: str | None) -> None:
 
 def _count_causes(queuety: Queuety, out: Output, name: str | None) -> None:
     groups = [group for group in queuety.count_failures() if name in (None, group.name)]
-    rows = [[group.name, f"{group.count:,}", ":".join(filter(None, group.cause))] for group in groups]
-    out.result(groups, wording.table([["WORKFLOW", "FAILED", "CAUSE"], *rows]))
+    rows = [[group.name, f"{group.count:,}", wording.cause(group)] for group in groups]
+    plain = [{**vars(group), "cause": wording.cause(group)} for group in groups]
+    out.result(plain, wording.table([["WORKFLOW", "FAILED", "CAUSE"], *rows]))
     if not groups:
         out.note(wording.no_runs(queuety, name))

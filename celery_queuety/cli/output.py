@@ -36,6 +36,11 @@ class Output:
         self._results = sys.stdout
         self._live_rows = 0
 
+    def fits(self, lines: Sequence[Line]) -> bool:
+        """Whether results can be printed without a terminal wrapping them."""
+        widths = (len("".join(map(as_text, line)).rstrip()) for line in lines)
+        return not self._results.isatty() or max(widths, default=0) <= shutil.get_terminal_size().columns
+
     def result(self, value: Any, lines: Sequence[Line]) -> None:
         """`value` for scripts, or `lines` for people."""
         if self.as_json:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from celery_queuety import Queuety
+from celery_queuety import Queuety, RunStatus
 from celery_queuety.cli import wording
 from celery_queuety.cli.base import Exit, command
 from celery_queuety.cli.bulk import Change, bulk_options, check_choice, is_given
@@ -46,21 +46,23 @@ def retry(
     **filters: Any,
 ) -> Exit:
     """Resume failed runs. Completed jobs do not run again."""
-    check_choice(runs, {"name": name}, dry_run=dry_run, **filters)
+    check_choice(runs, {"name": name}, **filters)
     if len(runs) != 1 and any(map(is_given, (state, from_label, wait, timeout))):
         raise click.UsageError("--state, --from-label, --wait and --timeout go with one run's id.")
     change = Change(out, "retry", "retried")
     found = [queuety.find_run(run) for run in runs]
+    if found and dry_run:
+        return change.preview(found, [RunStatus.FAILED])
     if wait or timeout is not None:
         queuety.retry_workflow(found[0], state=state, from_label=from_label)
-        return follow(out, found[0], timeout)
+        return follow(queuety, out, found[0], timeout)
     if found:
         return change.each(found, lambda run: queuety.retry_workflow(run, state=state, from_label=from_label))
     query: dict[str, Any] = {"name": name, "limit": ALL}
     query |= {key: value for key, value in filters.items() if is_given(value)}
     chosen = _choose(queuety, out, query)
     if change.agreed(chosen, dry_run=dry_run, yes=yes):
-        query["limit"] = len(chosen)
+        query |= {"limit": len(chosen), "among": chosen}
         change.done(queuety.retry_workflow(**query))
     return Exit.OK
 
@@ -76,5 +78,5 @@ def _choose(queuety: Queuety, out: Output, query: dict[str, Any]) -> list[str]:
                 "Add --force to skip none."
             )
         elif not chosen:
-            out.note(wording.no_runs(queuety, query["name"]))
+            out.note(wording.no_runs(queuety, query["name"], query.get("cause")))
     return chosen

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from celery_queuety import History, Queuety, RunInfo, RunStatus
+from celery_queuety import History, JobStatus, Queuety, RunInfo, RunStatus
 from celery_queuety.cli import tree, wording
 from celery_queuety.cli.base import command, command_line
 from celery_queuety.cli.output import Coloured, Line, Output, as_plain
@@ -22,11 +22,18 @@ from celery_queuety.phrasing import brief
 def show(queuety: Queuety, out: Output, run: str, state: bool, history: bool, all_jobs: bool) -> None:
     """Draw a run's stages and jobs, with its error."""
     found = queuety.find_run(run)
-    print_run(out, found.describe(state=state), found.history() if history else None, every_job=all_jobs)
+    info = found.describe(state=state)
+    print_run(queuety, out, info, found.history() if history else None, every_job=all_jobs)
 
 
 def print_run(
-    out: Output, run: RunInfo, history: History | None = None, *, every_job: bool = False, **extra: object
+    queuety: Queuety,
+    out: Output,
+    run: RunInfo,
+    history: History | None = None,
+    *,
+    every_job: bool = False,
+    **extra: object,
 ) -> None:
     value = {**vars(run), **extra}
     sections = [tree.draw(run, every_job=every_job), list(_facts(run))]
@@ -37,8 +44,18 @@ def print_run(
         del value["state"]
     elif not out.as_json:
         sections.append(_lines(json.dumps(as_plain(run.state), indent=2, ensure_ascii=False)))
-    sections += [list(_error(run)), _way_on(run)]
+    sections += [list(_error(run)), _way_on(run), unserved(queuety, run)]
     out.result(value, [line for section in sections if section for line in ([], *section)][1:])
+
+
+def unserved(queuety: Queuety, run: RunInfo) -> list[Line]:
+    """A line for each queue on which a job of the run waits in vain."""
+    queues = {job.queue for job in run.jobs if job.queue and job.status is JobStatus.PENDING}
+    served = {queue.name for queue in queuety.list_queues() if queue.workers} if queues else set()
+    return [
+        [Coloured(f"No worker serves the queue {queue!r}. ", "yellow"), "See: ", command_line("doctor")]
+        for queue in sorted(queues - served)
+    ]
 
 
 def _facts(run: RunInfo) -> Iterator[Line]:

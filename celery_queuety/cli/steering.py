@@ -23,10 +23,10 @@ def _steering(
     def steer(
         queuety: Queuety, out: Output, runs: Sequence[str], name: str, dry_run: bool, yes: bool
     ) -> Exit:
-        check_choice(runs, {"name": name}, dry_run=dry_run)
+        check_choice(runs, {"name": name})
         change = Change(out, verb, past)
-        if runs:
-            return change.each([queuety.find_run(run) for run in runs], act)
+        if found := [queuety.find_run(run) for run in runs]:
+            return change.preview(found, statuses) if dry_run else change.each(found, act)
         chosen = list(_ids(queuety, name, statuses))
         if not chosen:
             out.note(wording.no_runs(queuety, name))

@@ -58,7 +58,13 @@ def _stage(stage: StageInfo, every_job: bool) -> Node:
     if stage.kind == "parallel" and not stage.jobs:
         shown = stage.steps if every_job else stage.steps[:JOBS_SHOWN]
         return Node(line, [Node([step]) for step in shown] + _more(len(stage.steps) - len(shown)))
-    return Node(line, _jobs(stage.jobs, every_job))
+    return Node(line, _jobs(stage.jobs, every_job) + _unopened(stage))
+
+
+def _unopened(stage: StageInfo) -> list[Node]:
+    """An item has no job until its turn comes."""
+    left = stage.progress.total - len(stage.jobs) if stage.progress and stage.kind == "for_each" else 0
+    return [Node([f"{counted(left, 'more item')} not started"])] if left > 0 else []
 
 
 def _jobs(jobs: Sequence[JobInfo], every_job: bool) -> list[Node]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import dropwhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -19,12 +19,17 @@ from celery_queuety.cli import tree, wording
 from celery_queuety.cli.base import Exit, command
 from celery_queuety.cli.inputs import Duration
 from celery_queuety.cli.output import Line, Output
-from celery_queuety.cli.showing import print_run
+from celery_queuety.cli.showing import print_run, unserved
 
 FIRST_PAUSE, USUAL_PAUSE = 0.02, 0.25
 REST_PER_SECOND_OF_READING = 4
 
-Look = RunInfo | StoreUnavailable
+
+class Look(NamedTuple):
+    run: RunInfo | None
+    """None while the store is unavailable."""
+    troubles: list[Line]
+
 
 timeout_option = click.option("--timeout", type=Duration(), help="Stop waiting after this. The run goes on.")
 
@@ -35,18 +40,20 @@ timeout_option = click.option("--timeout", type=Duration(), help="Stop waiting a
 @click.option("--state", is_flag=True, help="Print the state at the end.")
 def watch(queuety: Queuety, out: Output, run: str, timeout: timedelta | None, state: bool) -> Exit:
     """Show a run's progress until it ends."""
-    return follow(out, queuety.find_run(run), timeout, state=state)
+    return follow(queuety, out, queuety.find_run(run), timeout, state=state)
 
 
-def follow(out: Output, run: Run, timeout: timedelta | None, *, state: bool = False, **extra: Any) -> Exit:
+def follow(
+    queuety: Queuety, out: Output, run: Run, timeout: timedelta | None, *, state: bool = False, **extra: Any
+) -> Exit:
     display = _draw_in_place if sys.stderr.isatty() else _log_changes
     try:
-        display(out, _looks(run, timeout))
+        display(out, _looks(queuety, run, timeout))
     except KeyboardInterrupt:
         out.note(f"Stopped waiting. Run {run.id} goes on.")
         raise
     final = run.describe(state=state)
-    print_run(out, final, **extra)
+    print_run(queuety, out, final, **extra)
     if not final.status.ended:
         out.note(f"Stopped waiting. The run is still {final.status}.")
         return Exit.TIMED_OUT
@@ -55,35 +62,36 @@ def follow(out: Output, run: Run, timeout: timedelta | None, *, state: bool = Fa
 
 def _draw_in_place(out: Output, looks: Iterator[Look]) -> None:
     try:
-        for look in looks:
-            out.redraw(_fitted(look) if isinstance(look, RunInfo) else [[str(look)]])
+        for run, troubles in looks:
+            out.redraw(troubles + (_fitted(run) if run else []))
     finally:
         out.redraw([])
 
 
 def _log_changes(out: Output, looks: Iterator[Look]) -> None:
     told: list[Line] = []
-    for look in looks:
-        lines: list[Line] = _progress(look) if isinstance(look, RunInfo) else [[str(look)]]
+    for run, troubles in looks:
+        lines = (_progress(run) if run else []) + troubles
         for line in lines:
             if line not in told:
                 out.note(f"{datetime.now():%H:%M:%S}  ", *line)
         told = lines
 
 
-def _looks(run: Run, timeout: timedelta | None) -> Iterator[Look]:
+def _looks(queuety: Queuety, run: Run, timeout: timedelta | None) -> Iterator[Look]:
     """Until the run ends or the time is up, through any outage of the store."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout.total_seconds())
     pause = FIRST_PAUSE
     while True:
         began = time.monotonic()
         try:
-            look = run.describe(state=False)
+            info = run.describe(state=False)
+            look = Look(info, unserved(queuety, info))
         except StoreUnavailable as error:
-            yield error
+            yield Look(None, [[str(error)]])
         else:
             yield look
-            if look.status.ended:
+            if info.status.ended:
                 return
         now = time.monotonic()
         if now >= deadline:
@@ -106,7 +114,7 @@ def _progress(run: RunInfo) -> list[Line]:
     return [
         [
             f"{stage.index + 1}/{len(run.stages)} {tree.title(stage)}  ",
-            wording.status(stage.status),
+            wording.status(stage.jobs[0].status if stage.kind == "then" and stage.jobs else stage.status),
             f"  {stage.progress.done:,} of {stage.progress.total:,}" if stage.progress else "",
         ]
         for stage in run.stages

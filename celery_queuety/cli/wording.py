@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from celery_queuety import Queuety
+from celery_queuety import FailureGroup, Queuety
 from celery_queuety.cli.output import Coloured, Line, Piece, as_text
 from celery_queuety.errors import suggest
 from celery_queuety.phrasing import duration
 
 SHORT_ID = 8
+CAUSES_SHOWN = 10
 COLOURS = {
     "green": ("completed", "ok"),
     "red": ("failed", "buried", "problem"),
@@ -45,7 +46,16 @@ def table(rows: Sequence[Sequence[Piece]]) -> list[Line]:
     return lines
 
 
-def no_runs(queuety: Queuety, name: str | None) -> str:
+def cause(group: FailureGroup) -> str:
+    """As `--cause` takes it."""
+    return ":".join(filter(None, group.cause))
+
+
+def no_runs(queuety: Queuety, name: str | None, asked_cause: tuple[str | None, str] | None = None) -> str:
+    groups = [group for group in queuety.count_failures() if group.name == name] if asked_cause else []
+    if groups and all(group.cause != asked_cause for group in groups):
+        causes = ", ".join(map(cause, groups[:CAUSES_SHOWN]))
+        return f"No run failed with that cause. --cause takes STEP:ERROR, such as {causes}"
     stored = queuety.count_runs()
     if name is None or name in stored or not stored:
         return "No run matches."
