@@ -14,6 +14,7 @@ from celery_queuety.engine import codec, feeding, groups, jobs, snapshots, stage
 from celery_queuety.engine.codec import Delta
 from celery_queuety.engine.records import Job, Lane, RunStatus, dump
 from celery_queuety.engine.run import Fault, OpenRun
+from celery_queuety.engine.transaction import READ_BATCH
 from celery_queuety.errors import DataLost
 
 MAX_ITEMS = 1_000_000
@@ -138,10 +139,16 @@ def gather(run: OpenRun) -> Delta:
     key = run.stage.result_key
     if key is None:
         return {}
-    values = run.tx.peek(run.results_record, list(map(str, range(count(run)))))
-    if not all(values):
-        raise DataLost(run.id, "results")
-    return {codec.encode_key(key): f"[{','.join(values)}]".encode()}
+    record, total = run.results_record, count(run)
+    parts = []
+    # Past the transaction, which would keep every field that it reads.
+    for first in range(0, total, READ_BATCH):
+        fields = list(map(str, range(first, min(first + READ_BATCH, total))))
+        values = run.tx.store.read({record: fields})[record]
+        if not all(values.values()):
+            raise DataLost(run.id, "results")
+        parts.append(",".join(map(values.__getitem__, fields)))
+    return {codec.encode_key(key): f"[{','.join(parts)}]".encode()}
 
 
 def _check_fits(run: OpenRun, size: int) -> None:
