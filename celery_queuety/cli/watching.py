@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from celery_queuety import Queuety, Run, RunInfo, RunStatus, StoreUnavailable
+from celery_queuety import JobStatus, Queuety, Run, RunInfo, RunStatus, StageInfo, StoreUnavailable
 from celery_queuety.cli import tree, wording
 from celery_queuety.cli.base import Exit, command
 from celery_queuety.cli.inputs import Duration
@@ -114,9 +114,13 @@ def _progress(run: RunInfo) -> list[Line]:
     return [
         [
             f"{stage.index + 1}/{len(run.stages)} {tree.title(stage)}  ",
-            wording.status(stage.jobs[0].status if stage.kind == "then" and stage.jobs else stage.status),
+            wording.status("pending" if _none_started(stage) else stage.status),
             f"  {stage.progress.done:,} of {stage.progress.total:,}" if stage.progress else "",
         ]
         for stage in run.stages
         if stage.status != "pending"
     ]
+
+
+def _none_started(stage: StageInfo) -> bool:
+    return stage.status == "running" and {job.status for job in stage.jobs} == {JobStatus.PENDING}
