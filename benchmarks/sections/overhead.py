@@ -1,10 +1,13 @@
 """What Queuety costs an app that is not running a workflow."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 
+import celery_queuety
 from benchmarks.lab import Lab
 from benchmarks.load import compare
 from benchmarks.options import Options
@@ -26,6 +29,8 @@ print(between - began, now() - between)
 
 
 def run(lab: Lab, options: Options) -> Iterator[Table]:
+    # An installed package has its bytecode, and a checkout may not.
+    compileall.compile_dir(Path(celery_queuety.__file__).parent, quiet=1)
     times = [subprocess.check_output([sys.executable, "-c", TIME_IMPORTS]).split() for _ in range(7)]
     celery, added = (median(map(float, column)) for column in zip(*times, strict=True))
     target = verdict(f"under {duration(IMPORT_TARGET)}", added < IMPORT_TARGET)
