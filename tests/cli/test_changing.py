@@ -1,6 +1,10 @@
 """retry, cancel, pause, resume and purge."""
 
+import pytest
+
+from celery_queuety.cli.bulk import Change
 from tests.cli.running import reaching
+from tests.cli.steps import check
 from tests.support.probe import Probe
 
 
@@ -77,3 +81,40 @@ def test_purge_spares_failed_runs_unless_asked(cli, queuety, checked, fail):
     cli("purge", by_id.id[:8])
     assert [run.id for run in queuety.list_runs(checked.name)] == [failed.id]
     assert cli.json(*by_name, "--status", "failed")["ids"] == [failed.id]
+
+
+def test_runs_named_by_id_can_be_previewed(cli, empty, fail):
+    failed, waiting = fail(), reaching("waiting", empty.wait_for_signal("go").dispatch())
+    for command, chosen, left in (
+        ("retry", failed, waiting),
+        ("purge", failed, waiting),
+        ("cancel", waiting, failed),
+    ):
+        preview = cli(command, failed.id[:8], waiting.id, "--dry-run")
+        assert preview.stdout.split() == [chosen.id]
+        assert f"Skipping run {left.id}, which is {left.status}." in preview.stderr
+    assert (failed.describe().jobs[-1].attempts, waiting.status) == (1, "waiting")
+
+
+@pytest.mark.parametrize("command", ["retry", "purge --status failed"])
+def test_only_the_runs_that_were_agreed_to_are_changed(cli, empty, monkeypatch, command):
+    flow = empty.wait_for_signal("go").then(check)
+    older, agreed = flow.dispatch_many([{"error": "no luck"}] * 2)
+    agreed.signal("go")
+    reaching("failed", agreed)
+
+    def the_older_run_fails_meanwhile(*_, **__):
+        older.signal("go")
+        return bool(reaching("failed", older))
+
+    monkeypatch.setattr(Change, "agreed", the_older_run_fails_meanwhile)
+    assert cli.json(*command.split(), "--name", flow.name)["ids"] == [agreed.id]
+
+
+def test_a_cause_that_no_run_has_is_answered_with_those_that_exist(cli, checked, fail):
+    fail()
+    for command in ("retry", "list"):
+        told = cli(command, "--name", checked.name, "--cause", "ValueError").stderr
+        assert "STEP:ERROR, such as cli.check:ValueError" in told
+    (group,) = cli.json("list", "--causes", "--name", checked.name)
+    assert cli.json("retry", "--name", checked.name, "--cause", group["cause"])["ids"]

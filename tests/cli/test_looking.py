@@ -133,3 +133,19 @@ def test_what_an_eager_step_prints_stays_out_of_the_json(new_cluster):
     cluster = new_cluster(task_always_eager=True)
     cluster.queuety.workflow("noisy").then(chatter).register()
     assert Cli(cluster.app).json("dispatch", "noisy", "--wait")["status"] == "completed"
+
+
+def test_items_that_have_no_job_yet_are_counted(cli, empty):
+    flow = empty.for_each("items", check_item, concurrency=2)
+    run = flow.dispatch({"items": [*range(18)]}, queue="nobody")
+    text = cli("show", run.id, "--all-jobs").stdout
+    run.cancel()
+    assert len(re.findall(r"item \d+", text)) + int(re.search(r"(\d+) more items not started", text)[1]) == 18
+
+
+def test_a_queue_that_no_worker_serves_is_named(cli, checked):
+    waited = cli("dispatch", checked.name, "--queue", "nobody", "--timeout", "0.1s", exit=6)
+    checked.queuety.get_run(waited.stdout.split()[1]).cancel()
+    for text in (waited.stdout, waited.stderr):
+        assert "cli.prepare  pending" in text
+        assert re.search("No worker serves the queue 'nobody'.* doctor", text)

@@ -33,7 +33,7 @@ NO_RUN = "00000000-0000"
         ("list --name \udcff", 2, "must be text"),
         ("list --counts --since 1h", 2, "go alone"),
         ("retry", 2, "Give a run's id, or --name"),
-        (f"retry {NO_RUN} --dry-run", 2, "--dry-run goes with a filter"),
+        (f"retry {NO_RUN} --force", 2, "--force goes with a filter"),
         ("retry --name FLOW --state {}", 2, "go with one run's id"),
         ("purge", 2, "--name or --status or --older-than"),
         ("purge --older-than 30", 2, "needs a unit"),

@@ -67,3 +67,11 @@ def test_watch_redraws_in_place_and_outlives_an_outage(new_cluster):
     after_last_erasure = terminal.screen.rpartition(b"\x1b[J")[2].decode()
     assert "go  completed" in after_last_erasure
     assert "waiting" not in after_last_erasure
+
+
+def test_a_narrow_terminal_gets_each_error_under_its_run(cluster, checked, fail):
+    fail("the tenant has no email address")
+    command = celery_command(APP, "queuety", "list", "--name", checked.name)
+    with Terminal(command, {**cluster.env(), "NO_COLOR": "1", "COLUMNS": "80"}) as terminal:
+        assert terminal.finish() == 0
+    assert terminal.screen.decode().splitlines()[2:] == ["  ValueError: the tenant has no email address"]

@@ -1,8 +1,8 @@
 """A FastAPI service that starts a run and reports its progress."""
 
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, HTTPException, Query
 
-from celery_queuety import WorkflowNotFound, WorkflowTimeout
+from celery_queuety import WorkflowCancelled, WorkflowFailed, WorkflowNotFound, WorkflowTimeout
 from tests.frameworks.steps import render_page
 from tests.support.worker_app import app
 
@@ -26,12 +26,14 @@ async def show_progress(run_id: str):
 
 
 @api.get("/reports/{run_id}/result")
-async def wait_for_result(run_id: str, wait: float = 20):
+async def wait_for_result(run_id: str, wait: float = Query(20, ge=0, le=60)):
     run = await find(run_id)
     try:
         return (await run.aget(timeout=wait))["rendered"]
     except WorkflowTimeout:
         raise HTTPException(504, "Not ready yet") from None
+    except (WorkflowFailed, WorkflowCancelled):
+        raise HTTPException(409, "The report failed or was cancelled") from None
 
 
 async def find(run_id):

@@ -11,6 +11,8 @@ from tests.support.probe import Probe
 def render_page(state, page):
     if page == "slow":
         Probe.here().pass_gate("slow")
+    if not page:
+        raise PermanentError("a blank page")
     return page.upper()
 
 

@@ -39,6 +39,9 @@ def test_a_fastapi_service_starts_a_run_and_reports_its_progress(new_cluster):
         Probe(run_id).open("slow")
         assert get(f"/reports/{run_id}/result").json() == ["A", "B", "SLOW"]
         assert get("/reports/nonsense").status_code == 404
+        assert get(f"/reports/{run_id}/result?wait=-1").status_code == 422
+        failing = server.http.post("/reports", json=[""]).json()["id"]
+        assert get(f"/reports/{failing}/result").status_code == 409
 
 
 def test_a_thousand_waits_share_a_few_threads_and_connections(server, waits_for_go, monkeypatch):

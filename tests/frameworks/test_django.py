@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from celery_queuety import WorkflowFailed, step
 from tests.frameworks.web import WebServer
-from tests.support.waiting import TIMEOUT
+from tests.support.waiting import TIMEOUT, wait_until
 from tests.support.worker import QUICK_START, Worker
 
 PROJECT = Path(__file__).parent / "django_project"
@@ -72,5 +73,31 @@ def test_connections_are_closed_around_handed_off_steps(shop):
     assert len({job.task_id for job in run.describe().jobs}) == 1
 
 
+def test_a_connection_that_an_async_step_loses_is_not_kept_for_the_next(shop):
+    run = (
+        shop.queuety.workflow("drops")
+        .then("orders.tasks.drop_connection")
+        .then("orders.tasks.count_orders")
+        .dispatch()
+    )
+    assert run.get(TIMEOUT)["seen"] == ["orders.tasks.count_orders", run.id]
+
+
+def test_an_async_step_does_not_outlive_its_soft_time_limit(shop):
+    overstay = step("orders.tasks.overstay", soft_time_limit=0.5)
+    with pytest.raises(WorkflowFailed, match="SoftTimeLimitExceeded"):
+        shop.queuety.workflow("overstays").then(overstay).dispatch().get(TIMEOUT)
+    assert shop.queuety.workflow("loops").then("orders.tasks.count_loops").dispatch().get(TIMEOUT) == {
+        "loops": 1
+    }
+
+
+def test_the_worker_knows_the_registered_workflows(shop):
+    order = {"order_id": 0}
+    shop.queuety.app.send_task("queuety.dispatch_workflow", ["fulfil", order], {"idempotency_key": "by name"})
+    (run,) = wait_until(lambda: shop.queuety.list_runs(idempotency_key="by name"), "the run")
+    assert run.name == "fulfil"
+
+
 def test_the_projects_own_tests_pass(shop):
-    assert "Ran 7 tests" in shop.manage("test", "orders")
+    assert "Ran 10 tests" in shop.manage("test", "orders")

@@ -65,7 +65,18 @@ def look_up(order):
     return order
 
 
+@shared_task
+def price(order):
+    return 40
+
+
+@shared_task
+def weigh(order):
+    return 1
+
+
 look_up_step = step(look_up, result_key="found")
+weigh_step = step(weigh, name="scales")
 
 order = queuety.workflow("order").then(reserve).then(Charge).then(ship)
 at_once = queuety.workflow("at_once").parallel([reserve, Charge, ship])
@@ -121,6 +132,32 @@ def test_a_step_that_only_workers_import_can_be_replaced_and_made_to_fail(sandbo
     assert "replace()" in workflow.dispatch().describe().error
     sandbox.replace("crm.fetch", 5)
     assert workflow.dispatch().get() == {"crm": 5}
+
+
+def test_a_name_that_no_workflow_had_is_reported_at_the_end():
+    with pytest.raises(DefinitionError, match=r"No step 'crm\.fecth'"), Sandbox() as sandbox:
+        sandbox.fail("crm.fecth")
+    with Sandbox() as sandbox:
+        sandbox.replace(step("start_shipping"))
+        sandbox.replace(ship)
+        sandbox.replace("crm.later")
+        queuety.workflow("unreached").sleep(60).then("crm.later").dispatch()
+    assert "crm.later" not in sandbox.ran
+
+
+def test_what_ran_is_counted_but_never_hashed_wrongly(sandbox):
+    sandbox.fail(ship, times=1)
+    order.dispatch()
+    assert sandbox.ran.count(ship) == sandbox.ran.count(ship.name) == 2
+    assert ship.name in set(map(str, sandbox.ran))
+    with pytest.raises(TypeError, match="Counter"):
+        set(sandbox.ran)
+
+
+def test_a_task_stands_for_the_step_that_wraps_it(sandbox):
+    sandbox.replace(price, 5)
+    run = queuety.workflow("priced").then(step(price, result_key="price")).dispatch({"order": 1})
+    assert (run.get()["price"], sandbox.ran) == (5, [price])
 
 
 def test_items_reach_the_stand_in_and_the_record(sandbox):
@@ -249,7 +286,13 @@ def test_asyncio_calls_use_the_sandbox(sandbox):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda sandbox: sandbox.replace(look_up), "is a Celery task"),
+        (lambda sandbox: sandbox.replace("start_shipping"), "Did you mean '.*[.]start_shipping'"),
+        (lambda sandbox: sandbox.fail(f"{__name__}.reserv"), "Did you mean '.*[.]reserve'"),
+        (lambda sandbox: sandbox.complete_in_order("start_shipping"), "Did you mean"),
+        (lambda sandbox: sandbox.replace(look_up.name), "Did you mean '.*look_up.step'"),
+        (lambda sandbox: sandbox.replace(weigh), "Did you mean 'scales'"),
+        (lambda sandbox: sandbox.calls("start_shipping"), "Did you mean"),
+        (lambda sandbox: "no.such" in sandbox.ran, "No step 'no.such'"),
         (lambda sandbox: sandbox.replace(order), "one of the steps"),
         (lambda sandbox: sandbox.fail(ship, error="broken"), "must be an exception"),
         (lambda sandbox: sandbox.fail(ship, ValueError()), "times"),

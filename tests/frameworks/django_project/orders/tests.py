@@ -1,15 +1,16 @@
 """Run by Django's own test runner."""
 
 from contextlib import suppress
+from unittest import mock
 
 from django.db import transaction
 from django.test import TestCase, TransactionTestCase
 from shop.celery import queuety
 
-from celery_queuety import InvalidState, WorkflowNotFound
+from celery_queuety import InvalidState, StoreUnavailable, WorkflowNotFound
 from celery_queuety.testing import Sandbox
 from orders.models import Order
-from orders.tasks import charge, ship
+from orders.tasks import charge, count_orders, ship
 from orders.workflows import fulfil
 
 
@@ -19,6 +20,13 @@ class PlaceOrderTest(TestCase):
             self.client.post("/orders/cart-1")
         assert sandbox.ran == [charge, ship]
         assert Order.objects.get().status == "shipped"
+
+
+class AsyncStepTest(TestCase):
+    def test_it_sees_the_rows_of_the_test(self):
+        Order.objects.create()
+        with Sandbox():
+            assert queuety.workflow("count").then(count_orders).dispatch().get()["orders"] == 1
 
 
 class OnCommitTest(TransactionTestCase):
@@ -68,3 +76,21 @@ class OnCommitTest(TransactionTestCase):
             rival = fulfil.dispatch(self.state, idempotency_key="k")
         assert (run.id, run.created, run.status) == (rival.id, False, "completed")
         assert len(queuety.list_runs()) == 1
+
+    def test_two_calls_with_one_key_are_promised_one_run(self):
+        with transaction.atomic():
+            with suppress(KeyError), transaction.atomic():
+                fulfil.dispatch_on_commit(self.state, idempotency_key="k")
+                raise KeyError
+            runs = [fulfil.dispatch_on_commit(self.state, idempotency_key=key) for key in "kkj"]
+            promised = [(run.id, run.created) for run in runs]
+        other, first = queuety.list_runs()
+        assert promised == [(first.id, True), (first.id, False), (other.id, True)]
+
+    def test_a_store_that_is_down_does_not_roll_the_order_back(self):
+        down = mock.Mock(side_effect=StoreUnavailable("down"))
+        outage = mock.patch.multiple(queuety.runtime.store, scan=down, read=down, apply=down)
+        with outage, self.assertRaises(StoreUnavailable), transaction.atomic():
+            Order.objects.create(cart="kept")
+            fulfil.dispatch_on_commit(self.state, idempotency_key="k")
+        assert Order.objects.filter(cart="kept")
