@@ -10,6 +10,7 @@ DATABASES = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": os.environ["SHOP_DATABASE"],
         "ATOMIC_REQUESTS": True,
+        "OPTIONS": {"transaction_mode": "IMMEDIATE"},  # or a request fails while a step writes
     },
     "archive": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"},
 }
