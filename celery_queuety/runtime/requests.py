@@ -9,6 +9,7 @@ from celery.exceptions import Terminated, TimeLimitExceeded, WorkerLostError
 from celery.worker import state as worker_state
 from celery.worker.request import Request
 
+from celery_queuety.engine.plan import StepRef
 from celery_queuety.engine.records import Failure, new_id
 from celery_queuety.runtime.delivery import WORKER_NOTE
 from celery_queuety.runtime.reporting import logger
@@ -86,7 +87,10 @@ def by_name_strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Any:
     def receive(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any, **options: Any) -> None:
         name = message.headers.get("shadow")
         if name in app.queuety.catalog.tasks and name in consumer.strategies:
-            message.headers["task"] = name
+            # Only this side knows the time limits that the step declares.
+            declared = app.queuety.catalog.resolve(StepRef(name, by_name=True)).sent_limits
+            limits = [sent or own for sent, own in zip(message.headers["timelimit"], declared, strict=True)]
+            message.headers.update(task=name, timelimit=limits)
             consumer.strategies[name](message, body, ack, reject, callbacks, **options)
             return
         ack(logger, consumer.connection_errors)

@@ -1,7 +1,7 @@
 import pytest
 
-from celery_queuety import WorkflowTimeout, step
-from tests.support.waiting import wait_until
+from celery_queuety import WorkflowFailed, WorkflowTimeout, step
+from tests.support.waiting import TIMEOUT, wait_until
 
 
 def timeout_of(run):
@@ -21,3 +21,8 @@ def test_a_timeout_names_the_step_that_workers_lack(workflow):
 
     wait_until(lambda: "lacks the step mistyped.name" in timeout_of(run), "a worker to decline the job")
     run.cancel()
+
+
+def test_a_step_known_only_by_name_keeps_the_time_limit_that_it_declares(workflow):
+    with pytest.raises(WorkflowFailed, match="SoftTimeLimitExceeded"):
+        workflow.then("crm.endless").dispatch().get(TIMEOUT)

@@ -19,6 +19,11 @@ def unreachable(state):
     raise ConnectionError("no answer")
 
 
+@step(name="crm.endless", max_attempts=1, soft_time_limit=0.2)
+def endless(state):
+    Probe.here().pass_gate("never")
+
+
 def tell(task, signal, *details):
     Probe(f"{task.app.conf.broker_url} {task.name}").record("signals", [signal, *details])
 
