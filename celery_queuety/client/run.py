@@ -40,8 +40,8 @@ def find(tx: Transaction, run_id: str) -> OpenRun:
     run = tx.run(run_id)
     if run is None:
         raise WorkflowNotFound(
-            f"There is no run {run_id!r} in {tx.store.location}. Completed and cancelled runs are deleted "
-            "after queuety_retention."
+            f"There is no run {run_id!r} in {tx.store.location}. It was never stored here, was purged or "
+            "lost, or ended longer than queuety_retention ago."
         )
     return run
 

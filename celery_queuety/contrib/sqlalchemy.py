@@ -34,8 +34,8 @@ def dispatch_in(launch: Launch, given: object) -> list[Run]:
     if runs is None:
         raise ConfigurationError(
             f"This connection does not reach the tables of the store at {launch.runtime.store.location}, so "
-            "no run can be a part of its transaction. Set queuety_store_url to its database, or dispatch "
-            "after the commit."
+            "no run can be a part of its transaction. Give it the store's database, search_path and "
+            "rights, or dispatch after the commit."
         )
     # A Connection has no event that follows its commit, so its runs are left to a sweeper.
     if isinstance(given, Session):

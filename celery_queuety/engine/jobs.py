@@ -140,9 +140,11 @@ def held(tx: Transaction, run_id: str, key: str, tries: int, task_id: str) -> Cl
     return None
 
 
-def claim(tx: Transaction, run_id: str, key: str, task_id: str) -> None:
+def claim(tx: Transaction, run_id: str, key: str, task_id: str) -> bool:
+    """Returns whether the run exists."""
     if found := offered(tx, run_id, key, task_id):
         _begin(*found)
+    return bool(found or tx.run(run_id))
 
 
 def _begin(run: OpenRun, job: Job) -> None:

@@ -95,7 +95,7 @@ class Attempt:
                 self.task.original, state, tuple(item), item_key, undoes=self.job.kind == "undo"
             )
             is_last = self.job.attempt >= self.step.options.get("max_attempts", existing.UNLIMITED)
-            self.task_call = StepCall(arguments, is_last=is_last)
+            self.task_call = StepCall(arguments, self.task.request.id, self.job.task_id, is_last=is_last)
             return existing.call(self.task, self.task_call)
         return (definition.target().handle if definition.kind == "class" else definition.target)(state, *item)
 
@@ -162,7 +162,7 @@ class Attempt:
         if recorded is None:
             logger.warning(
                 "Workflow %r run %s: the outcome of step %s attempt %d is discarded, "
-                "because the job is no longer this worker's",
+                "because the job is no longer this worker's, or its run is gone from the store",
                 self.head.name,
                 self.run_id,
                 self.job.step,

@@ -15,7 +15,7 @@ from celery_queuety.engine import names, timers
 from celery_queuety.engine.core import Engine
 from celery_queuety.engine.storage import Cells, Change, Store
 from celery_queuety.engine.transaction import Carrier, Offer, Transaction
-from celery_queuety.errors import StoreUnavailable
+from celery_queuety.errors import ConfigurationError, StoreUnavailable
 from celery_queuety.runtime import reporting
 from celery_queuety.runtime.attempt import Attempt
 from celery_queuety.runtime.broker import Broker
@@ -44,9 +44,9 @@ class Runtime:
         self.plain_store = store
         self.store: Store = ResendingStore(store)
         self.patient_store: Store = ResendingStore(
-            store, forever=True, interruptions=(SoftTimeLimitExceeded,)
+            store, forever=True, interruptions=(SoftTimeLimitExceeded, ConfigurationError)
         )
-        """For a worker that holds a job: it waits out an outage rather than lose the outcome."""
+        """For a worker that holds a job: it waits out an outage, or a loss of rights, to keep the outcome."""
         self.router = Router(app, catalog, self.store)
         self.engine = Engine(self.router, settings)
         self.composer = Composer(app, catalog)

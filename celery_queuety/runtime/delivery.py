@@ -116,7 +116,13 @@ class Delivery:
         usual_hard, usual_soft = self.runtime.catalog.limits_of(task)
         self._limits = (hard or usual_hard, soft or usual_soft)
         known = {names.run(run_id): {"head": head}, names.jobs(run_id): {key: job}}
-        self.apply(lambda tx: jobs.claim(tx, run_id, key, offer.task_id), known)
+        if self.apply(lambda tx: jobs.claim(tx, run_id, key, offer.task_id), known) is False:
+            logger.warning(
+                "Run %s is not in this worker's store, %s. It was deleted, or its sender has another "
+                "queuety_store_url or queuety_key_prefix",
+                run_id,
+                self.runtime.store.location,
+            )
         attempt, self._next = self._next, None
         return attempt
 

@@ -162,6 +162,7 @@ class ForwardsHooks:
         if this.reported_state and hook in _STATES:
             # Whoever follows its progress must see it end. The result itself stays in the store.
             outcome = None if hook == "on_success" else before[0]
-            self.original.backend.store_result(before[1], outcome, _STATES[hook])
+            for task_id in {this.request_id, this.task_id}:
+                self.original.backend.store_result(task_id, outcome, _STATES[hook])
         with _as_original(self, this):
             getattr(self.original, hook)(*before, *this.arguments, *after)

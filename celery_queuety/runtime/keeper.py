@@ -113,6 +113,8 @@ class Keeper:
                     self._renew()
                     if not announced:
                         self._announce()
+                if complaint:
+                    logger.warning("The store at %s is back", self._runtime.store.location)
                 announced, complaint = True, ""
             except QueuetyError as error:
                 if not complaint:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +26,7 @@ def reported(app: Any, request: dict[str, Any], retries: int) -> Iterator[Callab
         "eta": None,
         "expires": None,
     }
-    _send(app, request, [("task-received", received), ("task-started", {"pid": os.getpid()})])
+    _send(app, request, [("task-received", received), ("task-started", {})])
 
     def report_end(traced: Any) -> None:
         if traced.info is None:
@@ -50,4 +49,4 @@ def _send(app: Any, request: dict[str, Any], events: list[tuple[str, dict[str, A
             for kind, fields in events:
                 dispatcher.publish(kind, {"uuid": request["id"], **fields}, producer)
     except Exception as error:
-        logger.debug("Could not send the events of task %s: %r", request["id"], error)
+        logger.warning("Could not send the events of task %s: %r", request["id"], error)

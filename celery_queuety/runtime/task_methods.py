@@ -16,11 +16,21 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 class StepCall:
     """One attempt's call of the task. Its request holds this as `queuety_call`."""
 
-    def __init__(self, arguments: Arguments = ((), {}), *, is_last: bool = False) -> None:
+    def __init__(
+        self,
+        arguments: Arguments = ((), {}),
+        request_id: str = "",
+        task_id: str = "",
+        *,
+        is_last: bool = False,
+    ) -> None:
         self.arguments = arguments
         self.is_last = is_last
         """The step's own `max_attempts` allows no further attempt."""
         self.retry: Retry | None = None
+        self.request_id = request_id
+        self.task_id = task_id
+        """The job's, which after a handoff is not the request's."""
         self.reported_state = False
 
 
@@ -54,6 +64,9 @@ def _replace(*_: Any, **__: Any) -> None:
     )
 
 
-def _update_state(call: StepCall, usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    call.reported_state = True
-    return usual(*args, **kwargs)
+def _update_state(call: StepCall, usual: Any, task_id: str | None = None, *args: Any, **kwargs: Any) -> None:
+    own_id = call.request_id
+    is_own = task_id in (None, own_id)
+    call.reported_state |= is_own
+    for each in {own_id, call.task_id} if is_own else [task_id]:
+        usual(each, *args, **kwargs)

@@ -76,6 +76,16 @@ def killed_once(state):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+@shared_task(bind=True)
+def progressing(self):
+    self.update_state(state="PROGRESS")
+    Probe.here().record("reported")
+    Probe.here().pass_gate("gate")
+
+
+reports_progress = step(progressing)
+
+
 @shared_task
 def bystander(run_id):
     Probe(run_id).record("bystander", Probe(run_id).count("chores"))

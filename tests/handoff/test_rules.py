@@ -14,6 +14,7 @@ from tests.handoff.steps import (
     limited,
     limited_later,
     meet,
+    reports_progress,
     routed,
     second,
     tidies_up,
@@ -165,3 +166,29 @@ def test_flower_shows_each_step_under_its_own_name(workflow, flower):
         (second.name, "SUCCESS"),
     ]
     wait_until(lambda: flower(run) == shown, f"Flower to show {shown}")
+
+
+def test_a_handed_off_step_is_seen_to_start(cluster, workflow):
+    events = []
+    with cluster.app.connection_for_read() as connection:
+        receiver = cluster.app.events.Receiver(connection, handlers={"*": events.append})
+        receiver.on_consume_ready = lambda *_: workflow.then(first).then(second).dispatch()
+        for _ in receiver.consume(timeout=TIMEOUT):
+            ids = [event["uuid"] for event in events if event.get("name") == second.name]
+            seen = [event["type"] for event in events if event.get("uuid") in ids]
+            if "task-succeeded" in seen:
+                break
+
+    assert seen == ["task-received", "task-started", "task-succeeded"]
+
+
+def test_a_handed_off_tasks_progress_is_found_by_its_jobs_task_id(new_cluster, redis_server):
+    cluster = new_cluster(steps=["tests.handoff.steps"], backend=redis_server, queuety_handoff=600)
+    cluster.start_worker(concurrency=1)
+    run = cluster.queuety.workflow("progress").then(first).then(reports_progress).dispatch()
+    Probe(run.id).wait_for("reported", 1)
+
+    before, job = run.describe().jobs
+    assert (job.task_id, cluster.app.AsyncResult(job.task_id).state) == (before.task_id, "PROGRESS")
+    Probe(run.id).open("gate")
+    wait_until(lambda: cluster.app.AsyncResult(job.task_id).state == "SUCCESS", "the progress to end")

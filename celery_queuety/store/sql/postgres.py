@@ -165,6 +165,8 @@ class PostgresStore(Database):
                 f"SQL that `celery -A <app> queuety schema` prints, and grant this user SELECT, INSERT, "
                 f"UPDATE and DELETE on the tables {self.tables.prefix}_*."
             )
+        if isinstance(error, errors.LockNotAvailable):
+            cause += ". An open transaction may hold a table, or the same idempotency key."
         return self.unavailable(cause)
 
     def _parse(self, url: str, options: dict[str, Any]) -> dict[str, Any]:
