@@ -62,7 +62,7 @@ def metered(server: redis.Redis, side: Side) -> Iterator[Usage]:
 
     usage.redis_bytes = growth("total_net_input_bytes", "total_net_output_bytes")
     usage.redis_cpu_seconds = growth("used_cpu_sys", "used_cpu_user")
-    usage.script_calls = _script_calls(after) - _script_calls(before)
+    usage.script_calls = _store_calls(after) - _store_calls(before)
     slow_calls = server.slowlog_get(-1)
     usage.longest_call_seconds = max((call["duration"] / 1e6 for call in slow_calls), default=0)
     server.slowlog_reset()
@@ -76,5 +76,7 @@ def _data_memory(server: redis.Redis) -> int:
     return info["used_memory"] - sum(int(client["tot-mem"]) for client in clients)
 
 
-def _script_calls(info: dict) -> int:
-    return sum(info.get(f"cmdstat_{command}", {"calls": 0})["calls"] for command in ("eval", "evalsha"))
+def _store_calls(info: dict) -> int:
+    return sum(
+        info.get(f"cmdstat_{command}", {"calls": 0})["calls"] for command in ("eval", "evalsha", "hmget")
+    )

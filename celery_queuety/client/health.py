@@ -18,7 +18,6 @@ from celery_queuety.engine.run import Fault
 from celery_queuety.engine.storage import Span, Store
 from celery_queuety.errors import QueuetyError
 from celery_queuety.runtime.core import Runtime
-from celery_queuety.runtime.inline import InlineRuntime
 from celery_queuety.runtime.store_choice import without_secrets
 
 MAY_GO_ON = [status for status in RunStatus if status not in ENDED or status is RunStatus.FAILED]
@@ -43,7 +42,7 @@ def diagnose(open_runtime: Callable[[], Runtime], registered: Sequence[Plan]) ->
 
 
 def _findings(runtime: Runtime, registered: Sequence[Plan]) -> Iterator[Finding]:
-    if isinstance(runtime, InlineRuntime):
+    if runtime.is_inline:
         yield Finding(
             "store", "warning", "task_always_eager is set, so runs execute in the caller and are not kept."
         )

@@ -31,8 +31,7 @@ from celery_queuety.errors import (
 )
 from celery_queuety.runtime import existing
 from celery_queuety.runtime.core import Runtime, firing
-from celery_queuety.runtime.delivery import CELERYS_HEADERS
-from celery_queuety.runtime.inline import InlineRuntime
+from celery_queuety.runtime.messages import CELERYS_HEADERS
 from celery_queuety.store.resending import ResendingStore
 from celery_queuety.store.sql.store import Database, Execute
 
@@ -102,14 +101,14 @@ class Launch:
                     raise StoreUnavailable(f"{error} The first {len(runs):,} runs were started.") from None
                 raise
             runs += self.handles(batch, run_ids or [])
-        if isinstance(self.runtime, InlineRuntime) and self.runtime.app.conf.task_eager_propagates:
+        if self.runtime.is_inline and self.runtime.app.conf.task_eager_propagates:
             for run in runs:
                 if run.created and (cause := run.describe(state=False).error):
                     raise failed(run.id, cause)
         return runs
 
     def go_with(self, connection: object) -> list[Run]:
-        if connection is None or isinstance(self.runtime, InlineRuntime):
+        if connection is None or self.runtime.is_inline:
             return self.go()
         if not isinstance(self.runtime.plain_store, Database):
             raise ConfigurationError(

@@ -22,7 +22,6 @@ from celery_queuety.engine.views import FailureGroup
 from celery_queuety.errors import ConfigurationError, DefinitionError, WorkflowNotFound, suggest
 from celery_queuety.runtime.catalog import Catalog
 from celery_queuety.runtime.core import Runtime
-from celery_queuety.runtime.inline import InlineRuntime
 from celery_queuety.runtime.settings import read_settings
 from celery_queuety.runtime.store_choice import open_store, schema_sql
 from celery_queuety.store.memory import MemoryStore
@@ -70,6 +69,8 @@ class Queuety:
 
     @cached_property
     def _eager_runtime(self) -> Runtime:
+        from celery_queuety.runtime.inline import InlineRuntime  # it loads Celery's worker
+
         return InlineRuntime(self.app, self.catalog, read_settings(self.app), MemoryStore())
 
     def workflow(self, name: str, /, **step_defaults: Any) -> Workflow:
@@ -141,6 +142,10 @@ class Queuety:
             before,
             causes.checked_cause(cause, name),
         )
+
+    def workflow_names(self) -> list[str]:
+        """Those that have stored runs."""
+        return finding.workflow_names(self.runtime.store)
 
     def count_runs(self, name: str | None = None) -> dict[str, dict[RunStatus, int]]:
         """How many runs are stored, by workflow and status."""

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ENTRY_OVERHEAD = 64
 SLACK = 4096
+PREFETCHED_BYTES = 2**18  # more would hold the store for longer than a read of its own
 CACHED_RUNS = 256
 CACHED_BYTES = 64 * 2**20
 
@@ -82,7 +83,7 @@ def load(run: OpenRun, owner: str, snapshot: Snapshot) -> Delta:
 
 def prefetch(run: OpenRun) -> None:
     for owner, snapshot in layers(run):
-        if run.tx.engine.snapshots.get(owner, snapshot) is None:
+        if snapshot.weight <= PREFETCHED_BYTES and run.tx.engine.snapshots.get(owner, snapshot) is None:
             run.tx.prefetch(names.run(owner), _fields(snapshot.start, snapshot.end))
 
 

@@ -16,7 +16,7 @@ from celery_queuety.engine.records import Failure, Terms
 from celery_queuety.errors import DefinitionError
 from celery_queuety.runtime import existing, tasks
 
-CACHED_STEPS = 4096
+CACHED_STEPS = 32_768  # more than the widest parallel has
 
 
 class Resolved(Struct):

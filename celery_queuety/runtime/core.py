@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from celery.exceptions import SoftTimeLimitExceeded
 
@@ -17,15 +17,16 @@ from celery_queuety.engine.storage import Cells, Change, Store
 from celery_queuety.engine.transaction import Carrier, Offer, Transaction
 from celery_queuety.errors import ConfigurationError, StoreUnavailable
 from celery_queuety.runtime import reporting
-from celery_queuety.runtime.attempt import Attempt
 from celery_queuety.runtime.broker import Broker
 from celery_queuety.runtime.catalog import Catalog
-from celery_queuety.runtime.delivery import Delivery
 from celery_queuety.runtime.messages import Composer
 from celery_queuety.runtime.routing import Router
 from celery_queuety.runtime.settings import Settings
 from celery_queuety.runtime.waiting import Listener
 from celery_queuety.store.resending import ResendingStore
+
+if TYPE_CHECKING:
+    from celery_queuety.runtime.attempt import Attempt
 
 T = TypeVar("T")
 
@@ -37,6 +38,8 @@ def firing(timer: str) -> Callable[[Transaction], None]:
 
 
 class Runtime:
+    is_inline = False
+
     def __init__(self, app: Any, catalog: Catalog, settings: Settings, store: Store) -> None:
         self.app = app
         self.catalog = catalog
@@ -94,6 +97,9 @@ class Runtime:
             pass  # they are timers, so a sweeper will come to them
 
     def deliver(self, task: Any, task_id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
+        # It loads Celery's worker, which senders don't need.
+        from celery_queuety.runtime.delivery import Delivery
+
         return Delivery(self, task_id, request).run(task, args, kwargs)
 
     def invoke(self, attempt: Attempt, state: dict[Any, Any], item: list[Any]) -> Any:

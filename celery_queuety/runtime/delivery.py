@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from billiard.einfo import ExceptionInfo
 from celery import states
 from celery.app import trace
-from celery.app.task import Context
 from celery.app.trace import TraceInfo, trace_ok_t
 from celery.exceptions import Ignore
 
@@ -24,6 +23,7 @@ from celery_queuety.engine.transaction import Route, Transaction
 from celery_queuety.runtime import task_events
 from celery_queuety.runtime.attempt import Attempt
 from celery_queuety.runtime.context import current_attempt
+from celery_queuety.runtime.messages import CELERYS_HEADERS
 from celery_queuety.runtime.reporting import logger
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 WORKER_NOTE = "queuety_worker"
-CELERYS_HEADERS = frozenset({*vars(Context), "lang", "task", "argsrepr", "kwargsrepr", "compression"})
 
 
 class WorkerNote(NamedTuple):

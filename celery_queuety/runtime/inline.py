@@ -61,6 +61,8 @@ class InProcessRuntime(Runtime):
 
 
 class InlineRuntime(InProcessRuntime):
+    is_inline = True
+
     def commit(
         self, rule: Callable[[Transaction], T], known: Cells | None, carrier: Carrier | None
     ) -> tuple[T | None, Transaction, Cells]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
+from celery.app.task import Context
 from kombu.utils.json import dumps
 
 from celery_queuety.engine.transaction import Offer
@@ -13,6 +14,7 @@ from celery_queuety.runtime.catalog import Catalog
 from celery_queuety.runtime.tasks import BY_NAME_TASK
 
 CACHED_WINDOWS = 4096
+CELERYS_HEADERS = frozenset({*vars(Context), "lang", "task", "argsrepr", "kwargsrepr", "compression"})
 
 
 class Window(NamedTuple):

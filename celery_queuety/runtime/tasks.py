@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from celery import Task
@@ -40,6 +41,7 @@ class JobTask:
     original: Any = None
     definitions: list[StepDefinition]
     celery_tracer: Any = None
+    base_wraps_calls = False
 
     @property
     def __trace__(self) -> Any:
@@ -59,7 +61,8 @@ class JobTask:
         attempt = current_attempt.get()
         if attempt is None or attempt.task is not self or attempt.begun:
             raise runs_only_in_a_workflow(self.name)
-        attempt.perform(lambda: super(JobTask, self).__call__(*args, **kwargs))  # type: ignore[misc]
+        call = super().__call__ if self.base_wraps_calls else self.run  # type: ignore[misc]
+        attempt.perform(partial(call, *args, **kwargs))
 
     def run(self, *args: Any, **kwargs: Any) -> None:
         attempt = current_attempt.get()
@@ -93,6 +96,9 @@ def register_step(app: Any, definition: StepDefinition) -> Any:
         class_name = f"{original.__name__}_step"
     else:
         bases, class_name = (JobTask, app.Task), target.__name__
+        attributes["base_wraps_calls"] = any(
+            "__call__" in vars(cls) for cls in app.Task.mro() if cls is not Task
+        )
     attributes |= {"__module__": target.__module__, "__doc__": target.__doc__, "definitions": [definition]}
     return _register(app, definition.name, class_name, bases, attributes)
 

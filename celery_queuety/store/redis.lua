@@ -1,4 +1,4 @@
--- The whole Redis store. ARGV: the key prefix, an operation, and its argument as MessagePack.
+-- The whole Redis store. ARGV: the key prefix, an operation, its argument as MessagePack, and any large values.
 --   <prefix><record>  a hash        <prefix><index>  a sorted set        <prefix>notices  a channel
 -- engine/names.py lists the records and indexes. Values are never decoded here.
 
@@ -12,6 +12,11 @@ local function call_in_batches(command, name, list)
   for first = 1, #list, BATCH do
     redis.call(command, prefix .. name, unpack(list, first, math.min(first + BATCH - 1, #list)))
   end
+end
+
+-- A number stands for one of the large values.
+local function whole(value)
+  return type(value) == 'number' and ARGV[3 + value] or value
 end
 
 local function get(record, field)
@@ -58,7 +63,7 @@ local function write(change)
         deleted[#deleted + 1] = field
       else
         set[#set + 1] = field
-        set[#set + 1] = value
+        set[#set + 1] = whole(value)
       end
     end
     call_in_batches('HSET', record, set)
@@ -69,7 +74,7 @@ local function write(change)
   end
   for _, append in ipairs(change.appends or NONE) do
     local key, counter = prefix .. append[1], append[2]
-    redis.call('HSET', key, counter .. '/' .. redis.call('HINCRBY', key, counter, 1), append[3])
+    redis.call('HSET', key, counter .. '/' .. redis.call('HINCRBY', key, counter, 1), whole(append[3]))
   end
   for _, record in ipairs(change.drops or NONE) do redis.call('UNLINK', prefix .. record) end
   for index, members in pairs(change.unindex or NONE) do call_in_batches('ZREM', index, members) end

@@ -1,4 +1,4 @@
-"""The store on Redis or Valkey. Every call is one run of `redis.lua`."""
+"""The store on Redis or Valkey. Every change is one run of `redis.lua`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import redis
 from kombu.exceptions import OperationalError
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from celery_queuety.engine.storage import Cells, Change, Outcome, Span, Wanted
 from celery_queuety.errors import StoreUnavailable
@@ -28,6 +29,8 @@ _MEMBERS = msgpack.Decoder(tuple[float, list[list[str]]])
 _COUNTS = msgpack.Decoder(tuple[float, list[int]])
 _CONNECTION_ERRORS = (redis.RedisError, OperationalError, OSError)
 _CLOCK_TRUSTED_FOR = 60
+_FEW_FIELDS = 200
+_LARGE = 2**18
 
 
 class RedisStore:
@@ -55,6 +58,16 @@ class RedisStore:
         return self._run(b"apply", change, _OUTCOME)
 
     def read(self, wanted: Wanted) -> Cells:
+        if len(wanted) == 1:
+            ((record, fields),) = wanted.items()
+            if 0 < len(fields) <= _FEW_FIELDS:
+                # A script would copy a large state three times, while every other client waits.
+                values = self._use(lambda connection: self._get(connection, record, fields))
+                return {
+                    record: {
+                        field: (value or b"").decode() for field, value in zip(fields, values, strict=True)
+                    }
+                }
         return self.apply(Change(reads=wanted)).values
 
     def scan(self, record: str) -> dict[str, str]:
@@ -99,10 +112,20 @@ class RedisStore:
 
     def _run(self, operation: bytes, argument: object, reply: msgpack.Decoder[tuple[float, T]]) -> T:
         payload = _pack(argument)
+        large: list[str] = []
+        if len(payload) > _LARGE and isinstance(argument, Change):
+            payload = _pack(_without_large_values(argument, large))
+        store_time, value = reply.decode(
+            self._use(lambda connection: self._evaluate(connection, operation, payload, large))
+        )
+        self._clock = (store_time, time.monotonic())
+        return value
+
+    def _use(self, exchange: Callable[[Any], Any]) -> Any:
         try:
             connection = self._connection()
             try:
-                packed = self._evaluate(connection, operation, payload)
+                reply = exchange(connection)
             except BaseException:
                 connection.disconnect()  # its reply may still be on the way
                 raise
@@ -110,24 +133,22 @@ class RedisStore:
             self._idle = []  # what broke one has most likely broken them all
             raise self._unavailable(error) from None
         self._idle.append(connection)
-        store_time, value = reply.decode(packed)
-        self._clock = (store_time, time.monotonic())
-        return value
+        return reply
 
-    def _evaluate(self, connection: Any, operation: bytes, payload: bytes) -> Any:
-        try:
-            command = b"%b$%d\r\n%b\r\n$%d\r\n%b\r\n" % (
-                self._call,
-                len(operation),
-                operation,
-                len(payload),
-                payload,
-            )
-            connection.send_packed_command((command,), check_health=False)
-            return connection.read_response(disable_decoding=True)
-        except redis.exceptions.NoScriptError:
-            connection.send_command(b"EVAL", _SCRIPT, b"0", self._prefix, operation, payload)
-            return connection.read_response(disable_decoding=True)
+    def _get(self, connection: Any, record: str, fields: list[str]) -> Any:
+        connection.send_command(b"HMGET", self._prefix + record.encode(), *fields, check_health=False)
+        return connection.read_response(disable_decoding=True)
+
+    def _evaluate(self, connection: Any, operation: bytes, payload: bytes, large: list[str]) -> Any:
+        if not large:
+            words = (self._call, len(operation), operation, len(payload), payload)
+            connection.send_packed_command((b"%b$%d\r\n%b\r\n$%d\r\n%b\r\n" % words,), check_health=False)
+            try:
+                return connection.read_response(disable_decoding=True)
+            except redis.exceptions.NoScriptError:
+                pass
+        connection.send_command(b"EVAL", _SCRIPT, b"0", self._prefix, operation, payload, *large)
+        return connection.read_response(disable_decoding=True)
 
     def _connection(self) -> Any:
         if self._pid != os.getpid():
@@ -152,3 +173,19 @@ class RedisStore:
 
     def _unavailable(self, error: Exception) -> StoreUnavailable:
         return StoreUnavailable(f"The store at {self.location} is unavailable: {error}")
+
+
+def _without_large_values(change: Change, large: list[str]) -> Change:
+    """Each goes into `large`, and its number takes its place. Unpacking it would hold Redis for longer."""
+
+    def set_aside(value: str) -> Any:
+        if len(value) <= _LARGE:
+            return value
+        large.append(value)
+        return len(large)
+
+    writes = {
+        record: {f: set_aside(v) for f, v in fields.items()} for record, fields in change.writes.items()
+    }
+    appends = [(record, counter, set_aside(value)) for record, counter, value in change.appends]
+    return replace(change, writes=writes, appends=appends)

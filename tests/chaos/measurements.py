@@ -154,7 +154,8 @@ def idle(**options):
             time.sleep(LEASE / 2)
             client.config_resetstat()
             time.sleep(LEASE)
-            calls = client.info("commandstats")["cmdstat_evalsha"]["calls"]
+            stats = client.info("commandstats")
+            calls = sum(stats.get(f"cmdstat_{name}", {"calls": 0})["calls"] for name in ("evalsha", "hmget"))
             what = f"An idle worker's store calls, with {count:,} runs asleep"
             rows.append((what, f"{calls / LEASE:.1f} a second"))
     return rows

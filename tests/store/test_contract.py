@@ -146,6 +146,14 @@ def test_the_longest_names_fit(store):
     assert store.members([Span(index), Span("plans")]) == [[("m", 1)], [(field, 2)]]
 
 
+def test_a_large_value_can_be_appended(store):
+    large = "é" * 2**19
+    store.apply(
+        Change(writes={"r": {"other": large + "!"}}, appends=[("r", "n", "small"), ("r", "n", large)])
+    )
+    assert store.scan("r") == {"other": large + "!", "n": "2", "n/1": "small", "n/2": large}
+
+
 def test_large_values_and_wide_changes(store):
     fields = {f"f{n}": str(n) for n in range(9000)} | {"large": "é" * 2**21}
     store.apply(Change(writes={"r": fields}, index={"i": dict.fromkeys(fields, 0)}))

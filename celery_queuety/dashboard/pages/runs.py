@@ -34,7 +34,7 @@ def show() -> str | Response:
         with suppress(WorkflowNotFound):
             return redirect(url_for("run.show", run_id=queuety().find_run(query).id))
     return render_template(
-        "runs.html", page=page, cause=cause, names=queuety().count_runs(), statuses=list(RunStatus)
+        "runs.html", page=page, cause=cause, names=queuety().workflow_names(), statuses=list(RunStatus)
     )
 
 
