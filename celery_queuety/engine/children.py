@@ -156,7 +156,8 @@ def _is_unfinished(job: Job) -> bool:
 
 def _follows(run: OpenRun, job: Job) -> bool:
     """An optional child that has failed may have children that a cancellation must still reach."""
-    return _is_unfinished(job) or (bool(job.child) and job.excused and run.head.status is RunStatus.CANCELLED)
+    is_over = run.head.status in (RunStatus.CANCELLED, RunStatus.COMPENSATED)
+    return _is_unfinished(job) or (bool(job.child) and job.excused and is_over)
 
 
 def _is_out_of_step(run: OpenRun, job: Job, child: Head) -> bool:

@@ -97,6 +97,7 @@ def start(run: OpenRun, job: Job, *, hand_off: bool = True) -> None:
         return
     route = route_or_bury(run, job)
     if route and carrier and carrier.takes(run, step, route):
+        job.queue = route.queue
         _begin(run, job)
     elif route:
         job.task_id, job.resends = new_id(), 0

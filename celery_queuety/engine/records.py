@@ -195,7 +195,6 @@ class Visit(Struct, omit_defaults=True):
     """The latest visit to a stage, where its jobs don't tell it all."""
 
     visit: int
-    started: float
     ended: float = 0
     skipped: str = ""
     total: int | None = None

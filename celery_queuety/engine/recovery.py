@@ -67,7 +67,7 @@ def decline(
     if not found:
         return
     run, job = found
-    job.unknown_since = job.unknown_since or tx.now
+    job.unknown_since = tx.now if known else job.unknown_since or tx.now
     waited = tx.now - job.unknown_since
     if waited >= UNKNOWN_STEP_PATIENCE and not known:
         message = (

@@ -112,7 +112,7 @@ def _open(run: OpenRun, stage: Stage) -> None:
     if stage.kind == "then" and not (stage.label or stage.when or stage.unless):
         jobs.start(run, jobs.open_in_stage(run, 0, stage.steps[0]))
         return
-    visit = Visit(head.visit, now, state=head.state if stage.label else None)
+    visit = Visit(head.visit, state=head.state if stage.label else None)
     if stage.label:
         run.note_visit(visit)  # even if what follows fails, a retry may rewind to here
     visit.skipped = _reason_to_skip(run, stage)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from celery_queuety.engine import codec, groups, jobs, lifecycle
+from celery_queuety.engine import align, codec, groups, jobs, lifecycle
 from celery_queuety.engine.outcomes import Result
 from celery_queuety.engine.plan import StepRef
 from celery_queuety.engine.records import Job, RunStatus, Undo, Undoable, dump
@@ -61,6 +61,8 @@ def _next(run: OpenRun) -> None:
     assert undo and undo.left is not None
     if not undo.left:
         lifecycle.end(run, undo.outcome)
+        if run.plan.children:
+            align.request(run)
         return
     done = entry(run, undo.left)
     job = Job(f"undo.{undo.left}", done.step.name, "undo", done.stage, run.head.visit, undo.left)

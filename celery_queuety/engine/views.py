@@ -30,7 +30,7 @@ class JobInfo:
     key: str
     step: str
     kind: str
-    """step, item, undo or hook; or merge, while one is unfinished."""
+    """step, item, undo or hook; or merge, if an attempt of it has failed."""
     stage: int
     branch: int
     """The position in its `parallel`, or the item's in its list."""

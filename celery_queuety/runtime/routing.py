@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from celery.app.routes import MapRoute
@@ -13,6 +14,7 @@ from celery_queuety.engine.plan import StepRef
 from celery_queuety.engine.run import Fault, OpenRun
 from celery_queuety.engine.storage import Span, Store
 from celery_queuety.engine.transaction import Route
+from celery_queuety.errors import QueuetyError
 from celery_queuety.runtime.catalog import CACHED_STEPS, Catalog, Resolved
 
 SLOTS_TRUSTED_FOR = 1.0
@@ -55,7 +57,9 @@ class Router:
     def slots(self, queue: str) -> int:
         read_at, slots = self._slots.get(queue, (-SLOTS_TRUSTED_FOR, 0))
         if time.monotonic() - read_at >= SLOTS_TRUSTED_FOR:
-            slots = int(sum(score for _, score in self._store.members([Span(names.slots(queue))])[0]))
+            # An old figure will do. An error here would cost the finished step whose rule is asking.
+            with suppress(QueuetyError):
+                slots = int(sum(score for _, score in self._store.members([Span(names.slots(queue))])[0]))
             self._slots[queue] = (time.monotonic(), slots)
         return slots
 

@@ -141,3 +141,18 @@ def test_runs_go_on_after_a_sentinel_failover(new_cluster):
         assert run.get(TIMEOUT) == {"first": True, "start": 1, "last": True}
         assert (attempts(run, "first"), errors(run)) == ([1], [])
         assert flow.dispatch().get(TIMEOUT) == {"first": True}
+
+
+def test_a_result_is_kept_when_opening_the_next_stage_needs_a_read(new_cluster, store):
+    cluster = new_cluster(store=store, steps=STEPS, queuety_lease=LEASE)
+    worker = cluster.start_worker(pool="solo")
+    flow = cluster.queuety.workflow("wide", max_attempts=1).then(steps.gated).parallel([steps.last] * 17)
+    run = flow.dispatch()
+    started(run, "gated")
+
+    store.kill()
+    Probe(run.id).open(1)
+    worker.wait_for_log("Waiting for the store", timeout=TIMEOUT)
+    store.start()
+
+    assert run.get(TIMEOUT) == {"start": 1, "last": True}

@@ -129,3 +129,15 @@ def test_an_item_never_displaces_a_parameter_that_the_state_fills(queuety, sandb
     assert mail.dispatch({"users": [1], "template": "hi"}).get()["sent"] == [["hi", 1]]
     with pytest.raises(WorkflowFailed, match="item_key="):
         mail.dispatch({"users": [1], "template": "hi", "user_id": 99}).get()
+
+
+@pytest.mark.parametrize("last", [charge, hold])
+def test_a_cancel_reaches_the_children_of_an_optional_child_that_failed(queuety, sandbox, last):
+    grandchild = queuety.workflow("grandchild").sleep(100).then(charge)
+    child = step(queuety.workflow("child").parallel([grandchild, ship]), optional=True)
+    run = queuety.workflow("root").then(child).wait_for_signal("go").then(last).dispatch({"bad": True})
+
+    run.cancel()
+    sandbox.advance(200)
+
+    assert (run.status, sandbox.calls(charge)) == ("cancelled", [])
