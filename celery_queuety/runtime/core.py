@@ -33,8 +33,12 @@ T = TypeVar("T")
 QUEUE_NOTED_FOR = 600
 
 
-def firing(timer: str) -> Callable[[Transaction], None]:
-    return lambda tx: timers.fire(tx, timer)
+def firing(*due: str) -> Callable[[Transaction], None]:
+    def fire(tx: Transaction) -> None:
+        for timer in due:
+            timers.fire(tx, timer)
+
+    return fire
 
 
 class Runtime:
@@ -79,15 +83,15 @@ class Runtime:
         self.follow_through(committed[1])
         return committed
 
-    def fire(self, timer: str) -> None:
-        self.apply(firing(timer))
+    def fire(self, *due: str) -> None:
+        self.apply(firing(*due))
 
     def follow_through(self, tx: Transaction) -> None:
         """Send, report and follow up on an applied change."""
         self._announce(tx)
         if not tx.follow_ups:
             return
-        due = deque(tx.follow_ups)
+        due = deque(dict.fromkeys(tx.follow_ups))
         try:
             while due:
                 followed = self.engine.transact(self.store, firing(due.popleft()))[1]

@@ -48,13 +48,17 @@ class Sweeper:
         done.wait(FINISH_TIMEOUT)
 
     def fire(self, timers: list[str]) -> None:
-        for timer in timers:
-            try:
-                self._runtime.fire(timer)
-            except StoreUnavailable:
-                return  # they come up again
-            except Exception:
-                logger.exception("Could not fire the timer %r", timer)
+        expiries = [timer for timer in timers if timer.startswith("expire ")]
+        try:
+            for timer in timers:
+                if not timer.startswith("expire "):
+                    self._fire_together([timer])
+            # Ended runs don't change, so one change can delete them all.
+            if expiries and not self._fire_together(expiries) and len(expiries) > 1:
+                for timer in expiries:
+                    self._fire_together([timer])
+        except StoreUnavailable:
+            return  # they come up again
         if len(timers) == TIMERS_AT_ONCE and not self._runtime.is_shutting_down():
             self.submit(lambda: self.fire(self._runtime.store.apply(Change(take=self.take)).taken), once=True)
 
@@ -91,6 +95,16 @@ class Sweeper:
         logger.warning(
             "Run %s: this worker lacks the step %r, so its job will be offered again", ticket.run_id, job.step
         )
+
+    def _fire_together(self, timers: list[str]) -> bool:
+        try:
+            self._runtime.fire(*timers)
+        except StoreUnavailable:
+            raise
+        except Exception:
+            logger.exception("Could not fire the timers %s", timers)
+            return False
+        return True
 
     def _work(self) -> None:
         while True:
