@@ -16,6 +16,7 @@ SECTIONS = [
     "shapes",
     "growth",
     "sizing",
+    "profile",
     "overhead",
     "dispatch",
     "fan_out",

@@ -20,7 +20,7 @@ class Usage:
     redis_bytes: int = 0
     redis_cpu_seconds: float = 0
     redis_memory: int = 0
-    script_calls: int = 0
+    store_calls: int = 0
     longest_call_seconds: float = 0
     worker_memory: int = 0
     busy: float = 0
@@ -62,7 +62,7 @@ def metered(server: redis.Redis, side: Side) -> Iterator[Usage]:
 
     usage.redis_bytes = growth("total_net_input_bytes", "total_net_output_bytes")
     usage.redis_cpu_seconds = growth("used_cpu_sys", "used_cpu_user")
-    usage.script_calls = _store_calls(after) - _store_calls(before)
+    usage.store_calls = _store_calls(after) - _store_calls(before)
     slow_calls = server.slowlog_get(-1)
     usage.longest_call_seconds = max((call["duration"] / 1e6 for call in slow_calls), default=0)
     server.slowlog_reset()
