@@ -124,8 +124,12 @@ def behind_busy_workers(**options):
 def behind_a_rate_limit(**options):
     with open_rig(**options) as rig:
         rig.start_workers("prefork", concurrency=2)
-        figure = extra_messages(rig, dispatch(rig, steps.limited, JOBS))
-    return [(f"{JOBS:,} jobs wait behind a rate limit of 100 a second", figure)]
+        runs = dispatch(rig, steps.limited, JOBS)
+        time.sleep(4 * LEASE)
+        # Under a backlog Celery's timers can let through as little as one task a second, whatever the limit.
+        rig.side.queuety.app.control.rate_limit(steps.limited.name, 0)
+        figure = extra_messages(rig, runs)
+    return [(f"{JOBS:,} jobs wait four leases behind a rate limit", figure)]
 
 
 def memory(**options):

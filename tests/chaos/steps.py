@@ -66,6 +66,6 @@ def reserve(state):
     return work.add(state)
 
 
-@functools.partial(journaled, rate_limit="100/s")
+@functools.partial(journaled, rate_limit="10/s")
 def limited(state):
     pass
