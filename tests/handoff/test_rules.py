@@ -172,9 +172,11 @@ def test_a_handed_off_step_is_seen_to_start(cluster, workflow):
     events = []
     with cluster.app.connection_for_read() as connection:
         receiver = cluster.app.events.Receiver(connection, handlers={"*": events.append})
-        receiver.on_consume_ready = lambda *_: workflow.then(first).then(second).dispatch()
+        run = None
         for _ in receiver.consume(timeout=TIMEOUT):
-            ids = [event["uuid"] for event in events if event.get("name") == second.name]
+            # Only a first event, such as a heartbeat, shows that the subscription has begun.
+            run = run or workflow.then(first).then(second).dispatch()
+            ids = [e["uuid"] for e in events if (e.get("name"), e.get("root_id")) == (second.name, run.id)]
             seen = [event["type"] for event in events if event.get("uuid") in ids]
             if "task-succeeded" in seen:
                 break

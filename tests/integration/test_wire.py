@@ -85,13 +85,14 @@ def test_state_reaches_no_message_log_event_or_result(own_cluster, redis_server)
     workflow = cluster.queuety.workflow("secret", backoff=0).then(a).parallel([b, c]).then(d)
     events, plays = [], []
 
-    def dispatch(*_):
+    def dispatch():
         plays.append(Play(workflow, {"card": SECRET}, a=role({"copy": SECRET}), d=role(broken=True)))
 
     with cluster.app.connection_for_read() as connection:
         receiver = cluster.app.events.Receiver(connection, handlers={"*": events.append})
-        receiver.on_consume_ready = dispatch
         for _ in receiver.consume(timeout=TIMEOUT):
+            if not plays:  # only a first event, such as a heartbeat, shows that the subscription has begun
+                dispatch()
             if any(event["type"] == "task-failed" for event in events):
                 break
 
